@@ -1,0 +1,90 @@
+"""The paper's data sets, and the folds and measures that every benchmark shares."""
+
+import argparse
+import csv
+from pathlib import Path
+from statistics import geometric_mean, mean, median
+from typing import NamedTuple
+
+from rulec.options import Options
+from rulec.table.dataset import Selection, split_target
+from rulec.table.read import read_table
+from rulec.table.target import read_target
+from rulec.validation import cross_validate, pooled_error
+
+
+class DataSet(NamedTuple):
+    name: str
+    task: str
+    path: Path
+    facts: dict
+    """Its row of index.csv."""
+
+    def load(self):
+        table = read_table(self.path)
+        target = read_target(table, task=self.task)
+        return split_target(table, target), target
+
+    def measure(self, error):
+        """Percent wrong, or mean squared error over the variance with a floor of 0.001."""
+        if self.task == "classification":
+            return 100 * error
+        return max(error / float(self.facts["target_variance"]), 0.001)
+
+
+class Result(NamedTuple):
+    error: float
+    nodes: float
+    seconds: float
+    """Of the median fold."""
+    folds: list
+
+
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("datasets", type=Path, help="the folder with paper/ and peers.csv")
+    parser.add_argument("--only", nargs="+", help="these sets or this task alone")
+    return parser
+
+
+def data_sets(arguments):
+    """The 42 sets of the paper's Tables 2 and 3."""
+    with (arguments.datasets / "paper" / "index.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["paper_error"]]
+    return [
+        DataSet(row["name"], row["task"], arguments.datasets / "paper" / f"{row['name']}.csv", row)
+        for row in rows
+        if not arguments.only or {row["name"], row["task"]} & set(arguments.only)
+    ]
+
+
+def peer_results(arguments):
+    """(error, nodes) by (set, peer), in the raw units of each set."""
+    with (arguments.datasets / "peers.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return {(r["name"], r["peer"]): (float(r["error"]), float(r["nodes"] or "nan")) for r in rows}
+
+
+def ten_folds(data_set, **options):
+    folds = list(cross_validate(*data_set.load(), Selection(), Options(**options)))
+    nodes = median(fold.model.point.n_nodes for fold in folds)
+    return Result(pooled_error(folds), nodes, median(fold.seconds for fold in folds), folds)
+
+
+def average(task, measures):
+    return (mean if task == "classification" else geometric_mean)(measures)
+
+
+def print_row(*cells):
+    print(
+        "|",
+        " | ".join(f"{c:.4g}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

@@ -1,0 +1,12 @@
+"""Names for the array types that cross module boundaries."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Columns = Sequence[Floats]
+"""One array per feature, in the signature's order. A missing value is NaN."""

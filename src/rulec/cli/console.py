@@ -1,0 +1,88 @@
+"""Results go to standard output; progress and notices to standard error."""
+
+import json
+import signal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rulec.search.run import Monitor
+    from rulec.table.dataset import Dataset
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def notice(message: str) -> None:
+    click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in message), err=True)
+
+
+def print_json(result: dict[str, Any]) -> None:
+    click.echo(json.dumps(result, indent=2))
+
+
+def _listed(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def describe(data: "Dataset") -> None:
+    """Say what was read, and what was left out."""
+    import numpy as np
+
+    signature = data.signature
+    classes = f" into {_listed(signature.class_names)}" if signature.classes else ""
+    notice(f"Read {data.n_rows:,} rows and {len(data.usable):,} features.")
+    notice(f"Target: {signature.target}, for {signature.task}{classes}.")
+    used = [signature.features[column] for column in data.usable]
+    if categorical := [f"{item.name} ({len(item.categories)})" for item in used if item.categories]:
+        notice(f"Categories: {_listed(categorical, 20)}.")
+    gaps = [round(data.counts[~np.isfinite(data.columns[c])].sum()) for c in data.usable]
+    if missing := [
+        f"{item.name} ({count})" for item, count in zip(used, gaps, strict=True) if count
+    ]:
+        notice(f"Missing or infinite cells: {_listed(missing)}.")
+    for reason in dict.fromkeys(data.left_out.values()):
+        names = (name for name, why in data.left_out.items() if why == reason)
+        notice(f"Left out ({reason}): {_listed(names, 20)}.")
+    if data.n_unlabelled:
+        notice(f"Rows dropped for want of a target: {data.n_unlabelled:,}.")
+
+
+@contextmanager
+def progress() -> Iterator["Monitor"]:
+    """A monitor that draws a bar, and that turns a first Ctrl-C into an orderly stop."""
+    from tqdm import tqdm
+
+    from rulec.search.run import Monitor
+
+    is_terminal = sys.stderr.isatty()
+    shape = "{percentage:3.0f}%|{bar:20}| {elapsed} {desc}"
+    interval = 0.1 if is_terminal else 5
+    bar = tqdm(
+        total=1,
+        bar_format=shape,
+        leave=not is_terminal,
+        mininterval=interval,
+        miniters=0,
+        delay=1e-3,
+    )
+
+    def show(share: float, status: str) -> None:
+        bar.set_description_str(status, refresh=False)
+        bar.update(max(0, min(share, 1) - bar.n))
+
+    def interrupt(*_: object) -> None:
+        monitor.is_interrupted = True
+        signal.signal(signal.SIGINT, previous)
+
+    monitor = Monitor(show, lambda message: notice(f"Warning: {message}"))
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        with bar:
+            yield monitor
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,176 @@
+"""The commands that search: fit and cv."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import click
+
+from rulec.cli.console import describe, json_option, notice, print_json, progress
+from rulec.options import SETTINGS, Options, resolved
+
+if TYPE_CHECKING:
+    from rulec.model import Model
+    from rulec.table.dataset import Dataset, Selection
+    from rulec.table.table import Table
+    from rulec.table.target import Target
+
+Command = TypeVar("Command", bound=Callable[..., None])
+_COLUMN_CHOICES = {
+    "features": "Use only these columns.",
+    "ignore": "Leave out these columns.",
+    "categorical": "Treat these columns as categories.",
+}
+
+
+def table_options(command: Command) -> Command:
+    for name, text in reversed(_COLUMN_CHOICES.items()):
+        command = click.option(f"--{name}", multiple=True, metavar="A,B", help=text)(command)
+    tasks = click.Choice(["classification", "regression"])
+    command = click.option("--task", type=tasks, help="Inferred from the target unless set.")(
+        command
+    )
+    return click.option("--target", metavar="COLUMN", help="The last column unless set.")(command)
+
+
+def search_options(command: Command) -> Command:
+    kinds = {"random_state": int, "class_weight": click.Choice(["balanced"])}
+    for name, setting in reversed(SETTINGS.items()):
+        defaults = (setting.defaults or {}).items()
+        taken_by = ", ".join(m if value is None else f"{m}: {value}" for m, value in defaults)
+        command = click.option(
+            f"--{setting.flag or name.replace('_', '-')}",
+            name,
+            type=kinds.get(name, setting.kind),
+            is_flag=setting.kind is bool,
+            default=getattr(Options, name),
+            help=f"{setting.help} [{taken_by}]" if taken_by else setting.help,
+        )(command)
+    return command
+
+
+class Loaded(NamedTuple):
+    table: "Table"
+    """The features alone."""
+    target: "Target"
+    selection: "Selection"
+    data: "Dataset"
+
+
+def load_data(path: str, given: dict[str, Any]) -> Loaded:
+    """Read a table as the options of `table_options` ask, and say what was read."""
+    from rulec.table.dataset import Selection, build_dataset, split_target
+    from rulec.table.read import read_table
+    from rulec.table.target import read_target
+
+    whole = read_table(path)
+    if not whole.has_header:
+        notice(f"No header was found, so the columns are x1 to x{len(whole.names)}.")
+    target = read_target(whole, given["target"], given["task"])
+    table = split_target(whole, target)
+
+    def names(values: tuple[str, ...]) -> list[str]:
+        lists = ([value] if value in whole.names else value.split(",") for value in values)
+        return [name.strip() for each in lists for name in each if name.strip() != target.name]
+
+    selection = Selection(**{option: names(given[option]) for option in _COLUMN_CHOICES})
+    data = build_dataset(table, target, selection, class_weight=given.get("class_weight"))
+    describe(data)
+    return Loaded(table, target, selection, data)
+
+
+def _options(given: dict[str, Any]) -> Options:
+    return resolved(Options(**{name: given[name] for name in SETTINGS}))
+
+
+def print_model(model: "Model", as_json: bool, **extra: object) -> None:
+    if not as_json:
+        click.echo("\n".join([str(model.rule), "", *model.facts()]))
+        return
+    front = [point._asdict() | {"rule": str(point.rule)} for point in model.front]
+    print_json(
+        {
+            "method": model.settings["method"],
+            "task": model.signature.task,
+            **front[model.chosen],
+            "baseline_error": model.baseline_error,
+            "n_rows": model.n_rows,
+            "features_used": [model.signature.features[c].name for c in model.rule.used_columns],
+            **extra,
+            "point": model.chosen,
+            "front": front,
+        }
+    )
+
+
+@click.command()
+@click.argument("data")
+@click.option("-o", "--output", metavar="MODEL.json", help="Save the model.")
+@click.option("--export", metavar="PATH/NAME", help="Write NAME.c and NAME.h.")
+@table_options
+@search_options
+@json_option
+def fit(data: str, output: str | None, export: str | None, as_json: bool, **given: Any) -> None:
+    """Learn a rule from a table."""
+    from rulec import fitting, storage
+    from rulec.model import export_paths
+
+    options = _options(given)
+    if output is not None:
+        storage.check_model_path(output)
+    if export is not None:
+        export_paths(export)
+    dataset = load_data(data, given).data
+    started = time.perf_counter()
+    with progress() as monitor:
+        model = fitting.fit(dataset, options, monitor)
+    seconds = time.perf_counter() - started
+    if monitor.should_stop():
+        cause = "Interrupted" if monitor.is_interrupted else "Out of time"
+        notice(f"{cause}: this is the best rule so far.")
+    try:  # The rule is both saved and shown, even if one of the two fails.
+        if output is not None:
+            storage.save(model, output)
+            notice(f"Wrote {output}.")
+        if export is not None:
+            notice("Wrote {} and {}.".format(*model.export_c(export)))
+    finally:
+        print_model(model, as_json, seconds=seconds)
+
+
+@click.command()
+@click.argument("data")
+@click.option("--folds", type=click.IntRange(2), default=10, show_default=True)
+@click.option("--repeats", type=click.IntRange(1, 1000), default=1, show_default=True)
+@table_options
+@search_options
+@json_option
+def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None:
+    """Measure the error on held-out rows by cross-validation."""
+    from statistics import median
+
+    from rulec.model import error_text
+    from rulec.validation import cross_validate, pooled_error
+
+    options = _options(given)
+    table, target, selection, dataset = load_data(data, given)
+    results = []
+    with progress() as monitor:
+        for fold in cross_validate(table, target, selection, options, folds, repeats):
+            results.append(fold)
+            monitor.show(len(results) / (folds * repeats), f"fold {len(results)}")
+            if monitor.is_interrupted:
+                raise click.Abort
+    task, error = dataset.signature.task, pooled_error(results)
+    nodes = median(fold.model.point.n_nodes for fold in results)
+    if as_json:
+        each = [
+            {"error": pooled_error([f]), "n_nodes": f.model.point.n_nodes, "seconds": f.seconds}
+            for f in results
+        ]
+        summary = {"method": options.method, "task": task, "error": error, "median_nodes": nodes}
+        print_json(summary | {"baseline_error": dataset.baseline, "folds": each})
+    else:
+        click.echo(f"Held-out error over {len(results)} folds: {error_text(error, task)}.")
+        click.echo(f"Always guessing: {error_text(dataset.baseline, task)}.")
+        click.echo(f"Median size: {nodes:g} nodes.")

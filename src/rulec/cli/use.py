@@ -1,0 +1,105 @@
+"""The commands that use a saved model. None needs a compiler."""
+
+import re
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from rulec.cli.console import json_option, notice, print_json
+
+if TYPE_CHECKING:
+    from rulec.model import Model
+
+model_argument = click.argument("model_path", metavar="MODEL.json")
+point_option = click.option("--point", type=int, help="Use this point of the front.")
+
+
+def open_model(path: str, point: int | None) -> "Model":
+    from rulec import storage
+
+    return storage.load(path).at_point(point)
+
+
+@click.command()
+@model_argument
+@point_option
+@click.option("--front", is_flag=True, help="List the size-against-error front instead.")
+def show(model_path: str, point: int | None, front: bool) -> None:
+    """Print a model's rule."""
+    model = open_model(model_path, point)
+    if not front:
+        click.echo(str(model.rule))
+        return
+    form = ".2%" if model.signature.classes else ".5g"
+    click.echo("point  nodes  training error  held-out estimate")
+    for index, (_, nodes, error, estimate) in enumerate(model.front):
+        held_out = "-" if estimate is None else format(estimate, form)
+        mark = "  chosen" * (index == model.chosen)
+        click.echo(f"{index:5}  {nodes:5}  {format(error, form):>14}  {held_out:>17}{mark}")
+
+
+def _inert(text: str) -> str:
+    """Text that a spreadsheet will not run. A signed number is not a formula."""
+    is_formula = re.match(r"\s*[=+\-@]", text) and not re.fullmatch(
+        r"[-+]([0-9.]+(e[-+]?\d+)?)?", text
+    )
+    return f"'{text}" if is_formula else text
+
+
+@click.command()
+@model_argument
+@click.argument("data")
+@point_option
+@click.option("--probabilities", is_flag=True, help="Add a column for each class.")
+def predict(model_path: str, data: str, point: int | None, probabilities: bool) -> None:
+    """Write a prediction for each row, as CSV."""
+    import polars as pl
+
+    from rulec.table.read import read_table
+
+    model, table = open_model(model_path, point), read_table(data)
+    answers, names = pl.Series(model.predict(table)), model.signature.class_names
+    columns = {"prediction": pl.Series(map(_inert, names)).gather(answers) if names else answers}
+    if probabilities:
+        for name, shares in zip(names, model.probabilities(table).T, strict=True):
+            columns[f"p_{name}"] = pl.Series(shares)
+    # Some spreadsheets split cells at these too, which could start a formula inside a label.
+    is_splittable = any(set(name) & set(";\t") for name in names)
+    text = pl.DataFrame(columns).write_csv(quote_style="non_numeric" if is_splittable else None)
+    sys.stdout.buffer.write(text.encode())
+
+
+@click.command()
+@model_argument
+@click.argument("data")
+@point_option
+@json_option
+def score(model_path: str, data: str, point: int | None, as_json: bool) -> None:
+    """Measure a model's error on a table."""
+    from rulec.model import error_text
+    from rulec.table.read import read_table
+
+    model, table = open_model(model_path, point), read_table(data)
+    predictions, truth = model.compare(table)
+    task, error = model.signature.task, model.error(predictions, truth)
+    if len(truth) < len(table):
+        notice(f"Rows dropped for want of a target: {len(table) - len(truth):,}.")
+    if model.signature.classes and (unseen := int((truth < 0).sum())):
+        notice(f"Rows of a class that the rule never saw, counted as wrong: {unseen:,}.")
+    if as_json:
+        print_json({"task": task, "n_rows": len(truth), "error": error})
+    else:
+        click.echo(f"Error: {error_text(error, task)} on {len(truth):,} rows.")
+
+
+@click.command()
+@model_argument
+@click.option("-o", "--output", required=True, metavar="PATH/NAME", help="Write NAME.c and NAME.h.")
+@click.option("--type", "kind", type=click.Choice(["double", "float"]), default="double")
+@click.option("--probabilities", is_flag=True, help="Add NAME_predict_proba.")
+@point_option
+def export(model_path: str, output: str, kind: str, probabilities: bool, point: int | None) -> None:
+    """Write a model's rule as standalone C."""
+    paths = open_model(model_path, point).export_c(output, kind, probabilities)
+    notice("Wrote {} and {}.".format(*paths))

@@ -1,0 +1,1 @@
+"""Rules and grammars to C text."""

@@ -1,0 +1,109 @@
+"""Expressions as C, with the helper functions they need."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulec.codegen.names import LIBM, Names, comment_text
+from rulec.errors import RulecError
+from rulec.rule.node import Node, is_truth
+from rulec.rule.operators import ATOM, COMPARISON, OPERATORS, PREFIX, SUM
+from rulec.rule.rule import Function
+from rulec.rule.writer import Writer
+
+_LIBM_CALL = re.compile(rf"\b({'|'.join(LIBM)})\(")
+
+
+@dataclass(frozen=True)
+class Real:
+    """A floating-point type, and how its library functions are named."""
+
+    name: str
+    suffix: str
+    library_name: Callable[[str], str]
+
+    def literal(self, value: float) -> str:
+        if not self.suffix:
+            return repr(float(value))
+        with np.errstate(over="ignore"):
+            narrow = np.float32(value)
+        if not np.isfinite(narrow) or (value and abs(narrow) < np.finfo(np.float32).tiny):
+            raise RulecError(f"the constant {value} does not fit a float; use double, or rescale")
+        return f"{narrow!s}{self.suffix}"
+
+    def calls(self, c: str) -> str:
+        return _LIBM_CALL.sub(lambda call: f"{self.library_name(call[1])}(", c)
+
+
+REALS = {
+    "double": Real("double", "", lambda name: name),
+    "float": Real("float", "f", lambda name: f"{name}f"),
+}
+
+
+class CWriter(Writer):
+    """Writes operators and calls. A subclass says what the table's leaves are."""
+
+    def __init__(
+        self, real: Real, prefix: str, functions: Sequence[Function], names: Names
+    ) -> None:
+        self.real, self.prefix, self.names = real, prefix, names
+        self.functions = {function.name: function for function in functions}
+        self.variables: dict[str, str] = {}
+        self.definitions: list[str] = []
+        self._helpers: dict[tuple[str, str], str] = {}
+
+    def leaf(self, node: Node) -> str:
+        return self.variable(node.name) if node.op == "name" else self.real.literal(node.value)
+
+    def variable(self, name: str) -> str:
+        return self.variables[name]
+
+    def comment(self, text: str) -> str:
+        return f"/* {comment_text(text)} */"
+
+    def converted(self, node: Node, kind: str) -> tuple[str, int]:
+        text, precedence = self.written(node)
+        if kind == "t" and not is_truth(node):
+            text = text if precedence >= SUM else f"({text})"
+            return f"{text} != {self.real.literal(0)}", COMPARISON
+        if kind == "n" and is_truth(node):
+            return f"({self.real.name}){text if precedence == ATOM else f'({text})'}", PREFIX
+        return text, precedence
+
+    def function_name(self, node: Node) -> str:
+        operator = OPERATORS.get(node.op)
+        if operator and (call := re.fullmatch(r"(\w+)\(a(, b)?\)", operator.c)):
+            return self.real.library_name(call[1])
+        if (node.op, node.name) not in self._helpers:
+            self._define(node)
+        return self._helpers[node.op, node.name]
+
+    def _define(self, node: Node) -> None:
+        types = {"n": self.real.name, "t": "int"}
+        if operator := OPERATORS.get(node.op):
+            parameters = [
+                f"{types[kind]} {name}" for kind, name in zip(operator.takes, "abc", strict=False)
+            ]
+            result, body = types[operator.types[-1]], self.real.calls(operator.c)
+        else:
+            function, outer = self.functions[node.name], self.variables
+            self.variables = dict(zip(function.parameters, "abcdefgh", strict=False))
+            parameters = [f"{self.real.name} {name}" for name in self.variables.values()]
+            result, body = self.real.name, self.expression(function.body)
+            self.variables = outer
+        unused = [p[-1] for p in parameters if not re.search(rf"\b{p[-1]}\b", body)]
+        name = self.helper(
+            result, node.name or node.op, ", ".join(parameters),
+            "".join(f"(void){letter}; " for letter in unused) + f"return {body};",
+        )  # fmt: skip
+        self._helpers[node.op, node.name] = name
+
+    def helper(self, result: str, stem: str, parameters: str, body: str) -> str:
+        """Define a function, and return its name."""
+        name = self.names.new(stem, f"{self.prefix}_")
+        braced = f"\n{{\n{body}\n}}" if "\n" in body else f" {{ {body} }}"
+        self.definitions.append(f"{result} {name}({parameters}){braced}")
+        return name

@@ -1,0 +1,76 @@
+"""The search kernel's source, for the operators and functions that a grammar uses."""
+
+from math import factorial
+
+from rulec.codegen.expression import CWriter, Real
+from rulec.codegen.names import Names
+from rulec.codegen.templates import render
+from rulec.grammar.tables import KINDS, LEAF_OPCODES, Tables
+from rulec.limits import MAX_CODONS, MAX_DEPTH
+from rulec.rule.node import Node
+from rulec.rule.operators import CHOICE, COMPARISON, OPERATORS, POWER
+
+LANES, SAMPLE, QUANTILES, BLOCK = 16, 32, 256, 512
+MAX_CODE, MAX_FITTED, CACHE_ENTRIES = 1024, 24, 1 << 18
+TASKS = ("MAP", "SCORE", "VALUES", "NORMAL", "DECODE")
+LOSSES = ("SQUARED", "MISSES", "LOGISTIC")
+
+_LANE = Real("float", "f", lambda name: f"lane_{name}")
+_TAYLOR = {
+    "exp": [1 / factorial(n) for n in range(8)],
+    "log": [2 / (2 * n + 1) for n in range(5)],
+    "sin": [(-1) ** n / factorial(2 * n + 1) for n in range(6)],
+    "atan": [2 * (-1) ** n / (2 * n + 1) for n in range(8)],
+}
+
+
+def kernel_source(tables: Tables, with_slopes: bool) -> str:
+    writer = CWriter(_LANE, "user", tables.functions, Names())
+    ops = [_op(call, writer) for call in tables.calls]
+    constants = {
+        "LANES": LANES, "SAMPLE": SAMPLE, "QUANTILES": QUANTILES, "BLOCK": BLOCK,
+        "MAX_CODE": MAX_CODE, "MAX_TOKENS": 4 * MAX_CODE, "MAX_CODONS": MAX_CODONS,
+        "MAX_DEPTH": MAX_DEPTH - 10, "MAX_FITTED": MAX_FITTED, "CACHE_ENTRIES": CACHE_ENTRIES,
+        "MEMOS": 2048, "CHOICE": CHOICE, "COMPARISON": COMPARISON, "POWER": POWER,
+    }  # fmt: skip
+    for prefix, names in {
+        "T": KINDS,
+        "OP": (*LEAF_OPCODES, *(op["name"] for op in ops)),
+        "TASK": TASKS,
+        "LOSS": LOSSES,
+        "BESIDE": ("", "LEVEL", "OFFSET", "SCALE"),
+    }.items():
+        constants |= {f"{prefix}_{name}": value for value, name in enumerate(names)}
+    return render(
+        "kernel.c",
+        ops=ops,
+        constants=constants,
+        definitions=writer.definitions,
+        taylor=_TAYLOR,
+        fits=tables.has_constants,
+        slopes=with_slopes,
+    )
+
+
+def _op(call: Node, writer: CWriter) -> dict[str, object]:
+    if operator := OPERATORS.get(call.op):
+        name, takes, beside = operator.name, operator.takes, operator.beside
+        c, slopes = _LANE.calls(operator.c), [_LANE.calls(slope) for slope in operator.slopes]
+    else:
+        name, beside = writer.function_name(call), ""
+        takes = "n" * len(writer.functions[call.name].parameters)
+        letters = ", ".join("abcdefgh"[: len(takes)])
+        c, slopes = f"{name}({letters})", []
+        for x in letters.split(", "):  # A user's function is differenced.
+            step = f"(fabsf({x}) * 1e-3f + 1e-5f)"
+            above, below = (letters.replace(x, f"{x} {sign} {step}") for sign in "+-")
+            slopes.append(f"({name}({above}) - {name}({below})) / (2 * {step})")
+    operands = [
+        {"name": letter, "type": "int" if kind == "t" else "float"}
+        for letter, kind in zip("abcdefgh", takes, strict=False)
+    ]
+    return {
+        "name": name, "arity": len(takes), "operands": operands, "c": c, "slopes": slopes,
+        "beside": beside, "compares": operator and operator.precedence == COMPARISON,
+        "is_costly": "lane_" in c.replace("lane_fabs", ""),
+    }  # fmt: skip

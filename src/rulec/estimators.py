@@ -1,0 +1,181 @@
+"""scikit-learn estimators."""
+
+import warnings
+from copy import copy
+from dataclasses import replace
+from html import escape
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+)
+
+from rulec import storage
+from rulec.arrays import Array, Floats
+from rulec.errors import RulecError
+from rulec.files import PathLike
+from rulec.fitting import fit
+from rulec.model import Model, Point
+from rulec.options import SETTINGS, Options
+from rulec.rule.rule import Rule
+from rulec.search.run import Monitor
+from rulec.table.dataset import build_dataset
+from rulec.table.frames import cells_of, from_array, from_frame, is_frame, text_of
+from rulec.table.numbers import as_numbers
+from rulec.table.table import Table, positional_names
+from rulec.table.target import Target
+
+
+def _table(X: Any) -> Table:
+    if not is_frame(X):
+        return from_array(check_array(X, dtype=None, ensure_all_finite=False))
+    if not all(X.shape):
+        raise RulecError(f"X is empty: its shape is {X.shape}")
+    return from_frame(X)
+
+
+class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
+    model_: Model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _target(self, y: Array, name: str) -> Target:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn a rule. X is an array or a frame, and may hold text and missing values."""
+        table = _table(X)
+        if y is None:
+            raise RulecError("fitting requires y to be passed, but the target y is None")
+        name = getattr(y, "name", None)
+        name = name if isinstance(name, str) and name and name not in table.names else "target"
+        target = self._target(column_or_1d(y, warn=True), name)
+        if sample_weight is not None:
+            sample_weight = check_array(sample_weight, dtype=np.float64, ensure_2d=False)
+            if sample_weight.ndim != 1 or (sample_weight < 0).any():
+                raise RulecError("sample_weight must be one number per row, none negative")
+        check_consistent_length(np.empty(len(table)), target.values, sample_weight)
+        data = build_dataset(
+            table, target, sample_weight=sample_weight, class_weight=self.class_weight
+        )
+        for column, reason in data.left_out.items():
+            if reason not in ("constant", "empty"):
+                warnings.warn(f"column {column!r} is left out: {reason}", stacklevel=2)
+        return self._adopt(fit(data, self, Monitor(warn=warnings.warn)))
+
+    def _adopt(self, model: Model) -> Self:
+        self.model_ = model
+        names = [feature.name for feature in model.signature.features]
+        self.n_features_in_ = len(names)
+        if names != positional_names(len(names)):
+            self.feature_names_in_ = np.array(names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    @property
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        return self.model_
+
+    def _rows(self, X: Any) -> Table:
+        """Frames are matched by name, where the rule has names. All else is by position."""
+        features, table = self._fitted.signature.features, _table(X)
+        is_named = any(feature.name in table.names for feature in features)
+        if table.has_header and (is_named or hasattr(self, "feature_names_in_")):
+            return table
+        if len(table.names) != len(features):
+            raise RulecError(
+                f"X has {len(table.names)} features, but {type(self).__name__} "
+                f"is expecting {len(features)} features as input"
+            )
+        return replace(table, has_header=False)
+
+    @property
+    def rule_(self) -> Rule:
+        return self._fitted.rule
+
+    @property
+    def n_nodes_(self) -> int:
+        return self._fitted.point.n_nodes
+
+    @property
+    def front_(self) -> list[Point]:
+        """Rules from the smallest to the largest, each with its size and errors."""
+        return list(self._fitted.front)
+
+    def at_point(self, index: int) -> Self:
+        """A fitted copy that uses `front_[index]`."""
+        return copy(self)._adopt(self._fitted.at_point(index))
+
+    def export_c(
+        self, path: PathLike, type: str = "double", probabilities: bool = False
+    ) -> tuple[Path, Path]:
+        """Write PATH.c and PATH.h, and return their paths."""
+        return self._fitted.export_c(path, type, probabilities)
+
+    def save(self, path: PathLike) -> None:
+        storage.save(self._fitted, path)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        if not hasattr(self, "model_"):
+            return {"text/plain": repr(self)}
+        text = "\n".join([str(self.rule_), "", *self.model_.facts()])
+        return {"text/plain": text, "text/html": f"<pre>{escape(text)}</pre>"}
+
+
+class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
+    """Learns a small rule that picks a class. docs/python.md lists the parameters."""
+
+    def _target(self, y: Array, name: str) -> Target:
+        if y.dtype == object:
+            if any(text_of(cell) in ("", "nan", "<NA>") for cell in y):
+                raise RulecError("y has missing labels; drop those rows")
+            y = np.array(y.tolist())
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if classes.dtype.kind not in "biufUT":
+            raise RulecError(f"labels must be text, numbers or truth values, not {classes.dtype}")
+        return Target(name, codes.astype(np.float64), tuple(classes.tolist()))
+
+    @property
+    def classes_(self) -> Array:
+        return np.array(self._fitted.signature.classes)
+
+    def predict(self, X: Any) -> Array:
+        labels: Array = self.classes_[self._fitted.predict(self._rows(X))]
+        return labels
+
+    def predict_proba(self, X: Any) -> Floats:
+        return self._fitted.probabilities(self._rows(X))
+
+
+class RuleRegressor(RegressorMixin, _RuleEstimator):  # type: ignore[misc]
+    """Learns a small rule that gives a number. docs/python.md lists the parameters."""
+
+    def _target(self, y: Array, name: str) -> Target:
+        cells = cells_of(y.astype(np.float64) if y.dtype == bool else y)
+        values = as_numbers(Table([name], [cells], "y"), 0)
+        if not np.isfinite(values).all():
+            raise RulecError("Input y contains NaN or infinity; drop those rows")
+        return Target(name, values)
+
+    def predict(self, X: Any) -> Floats:
+        return self._fitted.predict(self._rows(X))
+
+
+def load(path: PathLike) -> RuleClassifier | RuleRegressor:
+    """A saved model, as a fitted estimator. It needs no compiler until it is fitted again."""
+    model = storage.load(path)
+    kind = RuleClassifier if model.signature.classes else RuleRegressor
+    return kind(**{k: v for k, v in model.settings.items() if k in SETTINGS})._adopt(model)

@@ -1,0 +1,69 @@
+"""Reading users' text, writing without loss, and finding the shipped files."""
+
+import os
+import secrets
+from pathlib import Path
+
+from rulec.errors import RulecError
+
+PathLike = str | os.PathLike[str]
+
+
+def shipped(folder: str) -> Path:
+    """grammars/ or templates/: inside an installed package, or at the top of a checkout."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parents[1] / folder
+
+
+def read_bytes(path: PathLike, limit: int = -1) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(limit + 1 if limit >= 0 else -1)
+    except OSError as error:
+        raise RulecError(f"cannot read {path}: {error.strerror}") from None
+    if 0 <= limit < len(content):
+        raise RulecError(f"{path} is larger than the limit of {limit:,} bytes")
+    return content
+
+
+def decode(content: bytes, name: PathLike) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if match is None or "\0" in str(match):
+        raise RulecError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252")
+    return str(match)
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse a path that cannot be written, before any work is spent on its content."""
+    path = Path(path)
+    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises when a parent is unreadable
+        raise RulecError(f"cannot write {path}: it is a folder")
+    folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise RulecError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+def write_atomically(path: PathLike, text: str) -> None:
+    """Leave either the old file or the whole new one."""
+    check_writable(path)
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # A device or pipe is not replaced.
+            Path(path).write_text(text, encoding="utf-8")
+            return
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".rulec-{secrets.token_hex(6)}")
+        try:
+            with draft.open("x", encoding="utf-8", newline="\n") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise RulecError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,93 @@
+"""From a data set to a model: run the method, then score its elites as compiled C."""
+
+import time
+from dataclasses import replace
+from importlib import import_module
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from rulec.arrays import Array
+from rulec.errors import RulecError
+from rulec.model import Model, Point
+from rulec.native.compiler import find_compiler
+from rulec.native.elites import compiled_predictions
+from rulec.native.threads import thread_count
+from rulec.options import SETTINGS, Options, resolved
+from rulec.rule.rule import Rule
+from rulec.search.run import Monitor, Outcome, Run
+from rulec.table.dataset import Dataset
+
+
+def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Model:
+    options, monitor = resolved(options), monitor or Monitor()
+    find_compiler()
+    if options.time_limit is not None:
+        monitor.deadline = time.monotonic() + options.time_limit
+    seed = seed_of(options.random_state)
+    run = Run(data, options, seed, thread_count(options.n_jobs), monitor)
+    # A threaded BLAS would compete with the search's threads, and its sums vary with their number.
+    with ThreadpoolController().limit(limits=1, user_api="blas"):
+        outcome = import_module(f"rulec.search.{options.method}").search(run)
+    model = scored_model(outcome, data, _settings(options, seed))
+    return replace(model, history=tuple(monitor.history))
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, Integral) and 0 <= int(random_state) < 1 << 32:
+        return int(random_state)
+    if random_state is None or isinstance(
+        random_state, np.random.RandomState | np.random.Generator
+    ):
+        return int.from_bytes((random_state or np.random).bytes(4))
+    raise RulecError(f"the seed must be a whole number from 0 to 2**32 - 1, not {random_state!r}")
+
+
+def _settings(options: Options, seed: int) -> dict[str, Any]:
+    """What made the rule, without the paths of the user's machine."""
+    settings = {name: getattr(options, name) for name in SETTINGS if name != "n_jobs"}
+    if grammar := str(options.grammar or ""):
+        settings["grammar"] = "given as text" if "::=" in grammar else Path(grammar).name
+    if isinstance(options.class_weight, dict):
+        settings["class_weight"] = {str(k): float(w) for k, w in options.class_weight.items()}
+    if options.time_limit == np.inf:
+        settings["time_limit"] = None
+    settings["random_state"] = seed
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def scored_model(outcome: Outcome, data: Dataset, settings: dict[str, Any]) -> Model:
+    rules = [candidate.rule for candidate in outcome.candidates]
+    points = [
+        Point(_with_shares(rule, answers, data), rule.size, data.error(answers), estimate)
+        for (rule, estimate), answers in zip(
+            outcome.candidates, compiled_predictions(rules, data.columns), strict=True
+        )
+    ]
+    best = min(points, key=lambda point: (point.training_error, point.n_nodes))
+    chosen = best if outcome.chosen is None else points[outcome.chosen]
+    front: list[Point] = []
+    for point in sorted(points, key=lambda p: (p.n_nodes, p is not chosen, p.training_error)):
+        is_larger = not front or point.n_nodes > front[-1].n_nodes
+        is_better = all(point.training_error < other.training_error for other in front)
+        if point is chosen or (is_larger and is_better):
+            front.append(point)
+    is_weighted = bool(data.weights.sum() != data.n_rows or (data.weights % 1).any())
+    index = next(index for index, point in enumerate(front) if point is chosen)
+    return Model(tuple(front), index, settings, data.n_rows, data.baseline, is_weighted)
+
+
+def _with_shares(rule: Rule, predictions: Array, data: Dataset) -> Rule:
+    """A rule without log odds takes its probabilities from how often each answer was right."""
+    if not data.n_classes or rule.score_names:
+        return rule
+    count = data.n_classes
+    weights = data.weights / data.weights.mean()
+    pairs = np.bincount(predictions * count + data.target, weights, count**2)
+    counts = pairs.reshape(count, count) + 1 / count
+    np.fill_diagonal(counts, counts.max(axis=1) + 1 / count)  # The answer stays the likeliest.
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    return replace(rule, shares=tuple(map(tuple, shares.tolist())))

@@ -1,0 +1,1 @@
+""".bnf text to a checked grammar and its integer tables."""

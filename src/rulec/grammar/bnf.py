@@ -1,0 +1,133 @@
+""".bnf text to productions. What the terminals mean is decided later, against a table."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from lark import Lark, Token, Tree, UnexpectedInput
+
+from rulec.errors import Place, RulecError, SourceError, suggestion
+from rulec.files import decode, read_bytes, shipped
+from rulec.limits import MAX_SOURCE_CHARACTERS
+
+_BNF = r"""
+start: (definition | FUNCTION | SPACE)*
+definition: HEAD (SYMBOL | QUOTED | COLUMN | BARE | BAR | SPACE)*
+
+HEAD.4: /<\w[\w\-.' ]{0,200}>[ \t\n]*::=/
+FUNCTION.4: /^[ \t]*def[ \t][^\n]*/m
+SYMBOL.3: /<\w[\w\-.']{0,200}( [\w\-]{1,200}){0,9}>/
+QUOTED.3: /"([^"\\\n]|\\.)*"|'([^'\\\n]|\\.)*'/
+COLUMN.3: /`([^`\\\n]|\\.)*`/
+BARE.1: /\|\|(?!\|)|<|[^\s<|#"'`]+/
+BAR: "|"
+SPACE: /[^\S\n]+|\n/
+%ignore /#[^\n]*/
+"""
+
+
+class Item(NamedTuple):
+    kind: str
+    """symbol (a non-terminal), quoted, or bare (spaces included)."""
+    text: str
+    place: Place
+
+
+Alternative = list[Item]
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """The first symbol is the start. Repeated alternatives stay, as weights."""
+
+    name: str
+    alternatives: dict[str, list[Alternative]]
+    places: dict[str, Place]
+    functions: list[Item]
+    is_shipped: bool = False
+
+
+def shipped_grammars() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("grammars").glob("*.bnf"))}
+
+
+def load_grammar(name_or_path: str | Path) -> Grammar:
+    """A shipped grammar by its name, the user's by its path, or a grammar's own text."""
+    name = str(name_or_path)
+    if "::=" in name:
+        return parse_grammar(name, "grammar")
+    known = shipped_grammars()
+    short_name = name.removesuffix(".bnf")
+    if short_name in known and (name == short_name or not Path(name).exists()):
+        return parse_grammar(known[short_name].read_text("utf-8"), short_name, is_shipped=True)
+    try:
+        content = read_bytes(name, 4 * MAX_SOURCE_CHARACTERS)
+    except RulecError as error:
+        hint = suggestion(name, known) or f"; the shipped grammars are {', '.join(known)}"
+        raise RulecError(f"{error}{hint}") from None
+    return parse_grammar(decode(content, name), name)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_BNF, parser="lalr", lexer="basic")
+
+
+def parse_grammar(text: str, name: str, is_shipped: bool = False) -> Grammar:
+    if len(text) > MAX_SOURCE_CHARACTERS:
+        raise RulecError(f"{name} is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.translate(str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''"))
+    start = Place(name, text, 0)
+    try:
+        tree = _parser().parse(text)
+    except UnexpectedInput as error:
+        offset = error.pos_in_stream or 0
+        is_quote = text[offset : offset + 1] in ('"', "'", "`")
+        message = "this quote is never closed" if is_quote else "expected `<symbol> ::= ...` here"
+        raise SourceError(start.shifted(offset), message) from None
+    grammar = Grammar(name, {}, {}, [], is_shipped)
+    for child in tree.children:
+        if isinstance(child, Tree):
+            head, *body = (token for token in child.children if isinstance(token, Token))
+            symbol = head[1 : head.index(">")].strip()
+            grammar.places.setdefault(symbol, start.shifted(head.start_pos or 0))
+            grammar.alternatives.setdefault(symbol, []).extend(_alternatives(head, body, start))
+        elif child.type == "FUNCTION":
+            grammar.functions.append(_item(child, start))
+    if not grammar.alternatives:
+        raise RulecError(f"{name} defines no symbol; a rule looks like `<e> ::= <feature> | ...`")
+    return grammar
+
+
+def _item(token: Token, start: Place) -> Item:
+    place = start.shifted(token.start_pos or 0)
+    if token.type in ("SYMBOL", "QUOTED"):
+        return Item(token.type.lower(), token[1:-1], place)
+    if token.type == "BARE" and "::=" in token:
+        raise SourceError(place, "the name before ::= must be in angle brackets, as <name>")
+    return Item("bare", str(token), place)
+
+
+def _alternatives(head: Token, body: list[Token], start: Place) -> list[Alternative]:
+    alternatives: list[Alternative] = []
+    current: Alternative = []
+    opener = head
+    for token in [*body, None]:
+        if token is not None and token.type != "BAR":
+            if current or token.type != "SPACE":
+                current.append(_item(token, start))
+            continue
+        while current and current[-1].kind == "bare" and current[-1].text.isspace():
+            current.pop()
+        # A bar may lead the first alternative, or both end one line and begin the next.
+        if current:
+            alternatives.append(current)
+        elif token is None or (opener is not head and token.line == opener.line):
+            hint = 'write "" for an empty one, and "|" for the bar itself'
+            raise SourceError(
+                start.shifted(opener.start_pos or 0), f"no alternative follows; {hint}"
+            )
+        current, opener = [], token or opener
+    return alternatives

@@ -1,0 +1,210 @@
+"""A bound grammar as the integer tables that the kernel maps genomes with."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, takewhile
+
+import numpy as np
+
+from rulec.arrays import Array
+from rulec.errors import SourceError
+from rulec.grammar.binding import FITTED, BoundGrammar, Production, is_fitted
+from rulec.limits import MAX_CODONS
+from rulec.rule.lexer import Lexeme
+from rulec.rule.node import Node, size
+from rulec.rule.operators import COMPARISON, INFIX, OPERATORS, POWER, PREFIXES, binding_power
+from rulec.rule.rule import Function
+
+_PUNCTUATION = {
+    "(": "OPEN", ")": "CLOSE", "{": "OPEN", "}": "CLOSE", ",": "COMMA", ".": "POINT", "?": "QUESTION",
+    ":": "COLON", ";": "SEMICOLON", "if": "IF", "then": "THEN", "else": "ELSE",
+}  # fmt: skip
+KINDS: tuple[str, ...] = ("END", "LITERAL", "INPUT", "FITTED", "DIGITS", "CALL", "SIGN", "ASSIGN")
+KINDS += tuple(dict.fromkeys(_PUNCTUATION.values()))
+LEAF_OPCODES = ("LITERAL", "INPUT", "FITTED")
+_CONSTANT_NATS = 1.5  # What choosing a fitted constant's value is taken to cost.
+
+TOKEN = np.dtype(
+    [
+        ("value", "f8"),
+        *((name, "i4") for name in ("kind", "op", "power", "prefix", "reach", "size")),
+    ]
+)
+_RUN = 4  # The tokens, and the symbols, that one step of the mapper handles.
+SYMBOL = np.dtype(
+    [("first", "u4"), ("count", "u4"), ("inverse", "u4"), ("least", "i2"), ("reads", "i2")]
+)
+"""A symbol's productions, 2**32 over their count, its fewest codons, and whether it reads one."""
+PRODUCTION = np.dtype(
+    [
+        ("tokens", "i4", _RUN), ("symbols", "i4", _RUN), ("n_tokens", "i1"), ("n_symbols", "i1"),
+        ("least", "i2"), ("nats", "f4"),
+    ]
+)  # fmt: skip
+"""The tokens to write at once, and the symbols to push, last first."""
+
+Token = tuple[float, int, int, int, int, int, int]
+
+
+@dataclass(frozen=True)
+class Tables:
+    symbols: Array
+    productions: Array
+    tokens: Array
+    inputs: list[Node]
+    """What the kernel reads from each of its columns."""
+    calls: list[Node]
+    """The operators and functions behind the opcodes that follow LEAF_OPCODES."""
+    functions: tuple[Function, ...]
+    assigned: frozenset[str]
+    """The names that the grammar's sentences assign to."""
+
+    @property
+    def has_constants(self) -> bool:
+        return bool((self.tokens["kind"] == KINDS.index("FITTED")).any())
+
+
+class _Builder:
+    def __init__(self, grammar: BoundGrammar) -> None:
+        self.scope = grammar.scope
+        self.inputs: dict[Node, int] = {}
+        self.tokens: dict[Token, int] = {(0, KINDS.index("END"), 0, 0, 0, 0, 0): 0}
+        self.assigned: set[str] = set()
+        # Sorted, so that grammars with the same operators share one compiled kernel.
+        used = {Node("if"), *(call for lexeme in grammar.lexemes() for call in self._calls(lexeme))}
+        self.calls = sorted(used)
+
+    def _calls(self, lexeme: Lexeme) -> Iterator[Node]:
+        if lexeme.kind == "name" and (callee := self.scope.callee(lexeme.text)):
+            yield callee[0]
+        elif lexeme.kind == "symbol":
+            spellings = (INFIX, PREFIXES, {"not": OPERATORS["not"]})
+            yield from (Node(each[lexeme.text].name) for each in spellings if lexeme.text in each)
+
+    def _opcode(self, call: Node) -> int:
+        return len(LEAF_OPCODES) + self.calls.index(call)
+
+    def _token(self, kind: str, value: float = 0, *fields: int, size: int = 1) -> int:
+        op, power, prefix, reach = (*fields, 0, 0, 0, 0)[:4]
+        token = (value, KINDS.index(kind), op, power, prefix, reach, size)
+        return ~self.tokens.setdefault(token, len(self.tokens))
+
+    def items(self, production: Production) -> Iterator[int]:
+        """Symbols by their index, and tokens by the complement of theirs."""
+        items = iter(production.items)
+        for item in items:
+            if isinstance(item, int):
+                yield item
+            elif item.kind == "name" and not self.scope.callee(item.text):
+                self.assigned.add(item.text)
+                next(items)
+                yield self._token("ASSIGN")
+            else:
+                yield from self._tokens(item)
+
+    def _tokens(self, lexeme: Lexeme) -> Iterator[int]:
+        text, node = lexeme.text, lexeme.node
+        if lexeme.kind == "number" and re.fullmatch(r"[0-9.]{1,15}", text):
+            for piece in re.findall(r"[0-9]+|\.", text):
+                is_point = piece == "."
+                yield (
+                    self._token("POINT")
+                    if is_point
+                    else self._token("DIGITS", int(piece), len(piece))
+                )
+        elif lexeme.kind == "number" or (node and node.op == "const"):
+            yield self._token("LITERAL", self.scope.leaf(lexeme).value)
+        elif node and node.op == FITTED.op:
+            yield self._token("FITTED", node.column)
+        elif node:
+            yield self._token(
+                "INPUT", self.inputs.setdefault(node, len(self.inputs)), size=size(node)
+            )
+        elif text in _PUNCTUATION:
+            yield self._token(_PUNCTUATION[text])
+        elif lexeme.kind == "name":
+            yield self._token("CALL", 0, self._opcode(next(self._calls(lexeme))))
+        else:
+            yield self._sign(lexeme)
+
+    def _sign(self, lexeme: Lexeme) -> int:
+        """An operator's symbol, which may stand between operands, before one, or either."""
+        infix = INFIX.get(lexeme.text)
+        prefix = OPERATORS["not"] if lexeme.text == "not" else PREFIXES.get(lexeme.text)
+        if not infix and not prefix:
+            raise SourceError(lexeme.place, f"{lexeme.text} cannot be used here")
+        between = (self._opcode(Node(infix.name)), binding_power(infix)) if infix else (0, 0)
+        before = self._opcode(Node(prefix.name)) if prefix else 0
+        reach = COMPARISON if lexeme.text == "not" else POWER if prefix or lexeme.text == "+" else 0
+        return self._token("SIGN", 0, *between, before, reach)
+
+
+class _Packer:
+    """Cuts productions into steps of a fixed size. What follows the first step goes to helper
+    symbols that read no codon."""
+
+    def __init__(self, grammar: BoundGrammar) -> None:
+        self.symbols = [
+            (0, 0, 0, grammar.least.get(s, 0), 1) for s in range(max(grammar.least) + 1)
+        ]
+        self.productions: list[tuple[object, ...]] = []
+        self._helpers: dict[tuple[int, ...], int] = {}
+
+    def define(self, symbol: int, bodies: list[tuple[int, ...]], nats: list[float]) -> None:
+        least, reads = self.symbols[symbol][3:]
+        steps = [
+            (*self._step(body), min(reads + self._least(body), MAX_CODONS + 1), cost)
+            for body, cost in zip(bodies, nats, strict=True)
+        ]
+        # Multiplying a 16-bit codon by this, then by the count, gives their remainder.
+        inverse = (0xFFFFFFFF // len(bodies) + 1) & 0xFFFFFFFF
+        self.symbols[symbol] = (len(self.productions), len(bodies), inverse, least, reads)
+        self.productions += steps
+
+    def _least(self, body: tuple[int, ...]) -> int:
+        return sum(self.symbols[item][3] for item in body if item >= 0)
+
+    def _step(self, body: tuple[int, ...]) -> tuple[list[int], list[int], int, int]:
+        tokens = [~item for item in takewhile(lambda item: item < 0, body[:_RUN])]
+        rest = body[len(tokens) :]
+        parts: list[tuple[int, ...]] = []
+        for is_token, run in groupby(rest, lambda item: item < 0):
+            parts += [tuple(run)] if is_token else [(item,) for item in run]
+        if len(parts) > _RUN or (len(parts) == 1 and len(rest) > 2 * _RUN):
+            parts = [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
+        symbols = [self._symbol(part) for part in reversed(parts)]
+        padding = [0] * _RUN
+        return (tokens + padding)[:_RUN], (symbols + padding)[:_RUN], len(tokens), len(symbols)
+
+    def _symbol(self, part: tuple[int, ...]) -> int:
+        if len(part) == 1 and part[0] >= 0:
+            return part[0]
+        if part not in self._helpers:
+            self._helpers[part] = symbol = len(self.symbols)
+            self.symbols.append((0, 0, 0, min(self._least(part), MAX_CODONS + 1), 0))
+            self.define(symbol, [part], [0])
+        return self._helpers[part]
+
+
+def build_tables(grammar: BoundGrammar) -> Tables:
+    builder, packer = _Builder(grammar), _Packer(grammar)
+    for symbol, alternatives in grammar.productions.items():
+        bodies = [tuple(builder.items(production)) for production in alternatives]
+        repeats = Counter(bodies)
+        nats = [
+            math.log(len(bodies) / repeats[body]) + _CONSTANT_NATS * is_fitted(production.items)
+            for production, body in zip(alternatives, bodies, strict=True)
+        ]
+        packer.define(symbol, bodies, nats)
+    return Tables(
+        np.array(packer.symbols, SYMBOL),
+        np.array(packer.productions, PRODUCTION),
+        np.array(list(builder.tokens), TOKEN),
+        list(builder.inputs),
+        builder.calls,
+        tuple(grammar.scope.functions.values()),
+        frozenset(builder.assigned),
+    )

@@ -1,0 +1,125 @@
+"""A fitted model: the rules on its size-against-error front, and how they were made."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulec.arrays import Array, Floats
+from rulec.errors import RulecError
+from rulec.files import PathLike, check_writable, read_bytes, write_atomically
+from rulec.rule import evaluate
+from rulec.rule.rule import Rule
+from rulec.rule.signature import Signature
+from rulec.table.dataset import error
+from rulec.table.schema import encode
+from rulec.table.table import Table
+from rulec.table.target import known_target
+
+
+class Point(NamedTuple):
+    rule: Rule
+    n_nodes: int
+    training_error: float
+    """The share of wrong classes or the mean squared error, from the compiled export."""
+    estimated_error: float | None
+    """The same for new rows, where the method holds rows out."""
+
+
+@dataclass(frozen=True)
+class Model:
+    front: tuple[Point, ...]
+    """From the smallest rule to the largest."""
+    chosen: int
+    settings: dict[str, Any]
+    n_rows: int
+    baseline_error: float
+    """Of always answering the majority class or the mean."""
+    is_weighted: bool = False
+    history: tuple[float, ...] = ()
+
+    @property
+    def point(self) -> Point:
+        return self.front[self.chosen]
+
+    @property
+    def rule(self) -> Rule:
+        return self.point.rule
+
+    @property
+    def signature(self) -> Signature:
+        return self.rule.signature
+
+    def at_point(self, index: int | None) -> "Model":
+        """The same model with another point of its front chosen."""
+        if index is not None and not 0 <= index < len(self.front):
+            raise RulecError(f"no point {index}: the front has points 0 to {len(self.front) - 1}")
+        return self if index is None else replace(self, chosen=index)
+
+    def predict(self, table: Table) -> Array:
+        """Class indices, or values."""
+        return evaluate.predict(self.rule, encode(table, self.signature, self.rule.used_columns))
+
+    def probabilities(self, table: Table) -> Floats:
+        if not self.signature.classes:
+            raise RulecError("a regression has no probabilities")
+        columns = encode(table, self.signature, self.rule.used_columns)
+        return evaluate.probabilities(self.rule, columns)
+
+    def compare(self, table: Table) -> tuple[Array, Floats]:
+        """Predictions and targets, on the rows that have a target."""
+        truth = known_target(table, self.signature)
+        if not (is_known := np.isfinite(truth)).any():
+            raise RulecError(f"no row of {table.source} has a target")
+        return self.predict(table if is_known.all() else table.rows(is_known)), truth[is_known]
+
+    def error(self, predictions: Array, truth: Floats) -> float:
+        return error(predictions, truth, bool(self.signature.classes))
+
+    def facts(self) -> list[str]:
+        """The rule's size and errors, as sentences."""
+        task, weighted = self.signature.task, " (weighted)" * self.is_weighted
+        guess = "the majority class" if self.signature.classes else "the mean"
+        lines = [
+            f"Size: {self.point.n_nodes} nodes.",
+            f"Training error{weighted}: {error_text(self.point.training_error, task)} "
+            f"on {self.n_rows:,} rows.",
+        ]
+        if (estimate := self.point.estimated_error) is not None:
+            lines.append(f"Held-out error{weighted}, estimated: {error_text(estimate, task)}.")
+        return [*lines, f"Always guessing {guess}: {error_text(self.baseline_error, task)}."]
+
+    def export_c(
+        self, path: PathLike, type: str = "double", probabilities: bool = False
+    ) -> tuple[Path, Path]:
+        from rulec.codegen.export import export
+
+        source_path, header_path = export_paths(path)
+        made = ", ".join(f"{name} {value}" for name, value in self.settings.items())
+        facts = [*self.facts(), f"Made with {made}."]
+        header, source = export(self.rule, source_path.stem, type, probabilities, facts)
+        write_atomically(header_path, header)
+        write_atomically(source_path, source)
+        return source_path, header_path
+
+
+def error_text(value: float, task: str) -> str:
+    return f"{value:.2%} wrong" if task == "classification" else f"{value:.5g} mean squared"
+
+
+def export_paths(path: PathLike) -> tuple[Path, Path]:
+    """NAME.c and NAME.h, once it is clear that writing them loses nobody's work."""
+    from rulec.codegen.export import MARK, check_name
+
+    stem = Path(path)
+    if str(path).endswith("/") or stem.name in ("", ".."):
+        raise RulecError(f"{path} is a folder; give the files a name, as in {stem / 'rule'}")
+    name = stem.stem if stem.suffix in (".c", ".h") else stem.name
+    check_name(name)
+    paths = stem.with_name(f"{name}.c"), stem.with_name(f"{name}.h")
+    for file in paths:
+        check_writable(file)
+        if file.exists() and MARK.encode() not in read_bytes(file).partition(b"\n")[0]:
+            raise RulecError(f"{file} was not written by rulec; move it, or choose another name")
+    return paths

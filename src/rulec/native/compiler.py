@@ -1,0 +1,108 @@
+"""Finds the C compiler, and builds libraries into a private per-user cache."""
+
+import atexit
+import hashlib
+import os
+import shlex
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from rulec.errors import RulecError
+
+_TUNED = ("-O2", "-ftree-vectorize", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math")
+_FLAG_SETS = ((*_TUNED, "-march=native"), _TUNED, ("-O2",))
+
+
+def find_compiler() -> tuple[str, ...]:
+    """$CC, else the first of cc, gcc and clang on the path."""
+    if chosen := os.environ.get("CC", "").strip():
+        with suppress(ValueError):
+            if shutil.which((command := shlex.split(chosen))[0]):
+                return tuple(command)
+        raise RulecError(f"CC is set to {chosen!r}, which is not a C compiler on this machine")
+    for name in ("cc", "gcc", "clang"):
+        if path := shutil.which(name):
+            return (path,)
+    raise RulecError(
+        "fitting needs a C compiler and none was found; install gcc or clang, or set CC"
+    )
+
+
+def _run(command: Sequence[str], source: str = "") -> subprocess.CompletedProcess[str]:
+    try:
+        # In its own session, so that Ctrl-C ends the search without killing the build.
+        return subprocess.run(
+            command, input=source, capture_output=True, encoding="utf-8", errors="replace",
+            start_new_session=True,
+        )  # fmt: skip
+    except OSError as error:
+        raise RulecError(f"cannot run the C compiler {command[0]}: {error.strerror}") from None
+
+
+def compile_library(source: str, flags: Sequence[str], library: Path) -> None:
+    compiler = find_compiler()
+    command = [*compiler, *flags, "-shared", "-fPIC", "-x", "c", "-", "-o", str(library), "-lm"]
+    result = _run(command, source)
+    if result.returncode or not library.exists():
+        lines = result.stderr.splitlines() or ["it gave no reason"]
+        reason = next((line for line in lines if "error" in line), lines[0])
+        raise RulecError(f"the C compiler {compiler[0]} failed: {reason}")
+
+
+@cache
+def _target(compiler: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+    """The best flags that the compiler takes, and its macros, which name it and the processor."""
+    for flags in _FLAG_SETS:
+        result = _run([*compiler, *flags, "-dM", "-E", "-x", "c", "-"])
+        if not result.returncode:
+            break
+    return flags, result.stdout
+
+
+def cache_folder() -> Path:
+    """A folder that only this user can write to, since what it holds is loaded and run."""
+    folder = Path(os.environ.get("RULEC_CACHE_DIR") or user_cache_path("rulec")).absolute()
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+        if status.st_uid == os.getuid() and not is_shared and os.access(folder, os.W_OK):
+            return folder
+    return _folder_for_this_process()
+
+
+@cache
+def _folder_for_this_process() -> Path:
+    folder = tempfile.mkdtemp(prefix="rulec-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def cached_library(source: str) -> Path:
+    """The source built for this processor. A file is named after its own digest and renamed into
+    place whole, so concurrent builds are harmless and a damaged one is noticed and rebuilt."""
+    compiler = find_compiler()
+    flags, macros = _target(compiler)
+    key = _digest(repr((source, compiler, flags, macros)).encode())
+    folder = cache_folder()
+    for library in folder.glob(f"{key}-*.so"):
+        with suppress(OSError):
+            if library.stem == f"{key}-{_digest(library.read_bytes())}":
+                return library
+            library.unlink()
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        draft = Path(scratch, "kernel.so")
+        compile_library(source, flags, draft)
+        return draft.replace(folder / f"{key}-{_digest(draft.read_bytes())}.so")

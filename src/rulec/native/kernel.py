@@ -1,0 +1,220 @@
+"""The compiled kernel, called a population at a time."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cffi import FFI
+
+from rulec.arrays import Array, Floats
+from rulec.codegen.kernel import (
+    CACHE_ENTRIES,
+    LOSSES,
+    MAX_CODE,
+    MAX_FITTED,
+    QUANTILES,
+    SAMPLE,
+    TASKS,
+    kernel_source,
+)
+from rulec.codegen.templates import render
+from rulec.errors import RulecError
+from rulec.grammar.tables import LEAF_OPCODES, Tables
+from rulec.limits import MAX_CODONS, MAX_NODES
+from rulec.native.compiler import cached_library
+from rulec.native.threads import Team
+from rulec.rule.node import Node, const
+from rulec.rule.operators import OPERATORS
+
+REPORT = np.dtype(
+    [("key", "u8"), ("shape", "u8"), ("loss", "f4"), ("nats", "f4"), ("used", "i4"), ("size", "i4")]
+)
+"""For each genome: a hash of its program with and without the fitted values, its loss (infinite
+when invalid), its description length, the codons it used, and its nodes."""
+_INSTRUCTION = np.dtype(
+    [("value", "f8"), ("hash", "u8"), ("op", "i2"), ("codon", "i2"), ("rest", "i2", 10)]
+)
+
+
+@dataclass
+class Genomes:
+    codons: Array
+    """uint16, one row per individual."""
+    constants: Array | None = None
+    """float32, the fitted value at each <const>'s codon. The kernel starts any that is NaN."""
+
+    def __len__(self) -> int:
+        return len(self.codons)
+
+    def __getitem__(self, rows: Any) -> "Genomes":
+        return Genomes(self.codons[rows], None if self.constants is None else self.constants[rows])
+
+
+class Rows:
+    """Inputs and targets as the kernel reads them: float32, padded with rows of no weight."""
+
+    def __init__(self, inputs: Iterable[Floats], n_inputs: int, weights: Floats) -> None:
+        self.count = len(weights)
+        self.padded = -(-self.count // SAMPLE) * SAMPLE
+        self.inputs = np.zeros((n_inputs, self.padded), np.float32)
+        self.quantiles = np.zeros((n_inputs, QUANTILES), np.float32)
+        self.weights = self.pad(weights)
+        self.weights[self.count :] = 0
+        self.target = self.low = self.high = np.zeros(self.padded, np.float32)
+        self.loss, self.unit = "SQUARED", 1.0
+        for index, values in enumerate(inputs):
+            self.set_input(index, values)
+
+    def pad(self, values: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.resize(values.astype(np.float32), self.padded)
+
+    def set_input(self, index: int, values: Array) -> None:
+        self.inputs[index] = self.pad(values)
+        ordered = np.sort(self.inputs[index, : min(self.count, 8192)])
+        self.quantiles[index] = ordered[
+            np.arange(QUANTILES) * (len(ordered) - 1) // (QUANTILES - 1)
+        ]
+
+    def aim_at_values(self, target: Floats) -> None:
+        """The loss is the squared error, in units of the target's spread."""
+        self.target, self.unit = self.pad(target), 1 / (float(np.std(target)) or 1)
+
+    def aim_at_intervals(self, target: Floats, low: Floats, high: Floats) -> None:
+        """The loss counts the values outside (low, high]."""
+        self.loss, self.target, self.low, self.high = "MISSES", *map(self.pad, (target, low, high))
+
+    def aim_at_signs(self, signs: Floats) -> None:
+        """The loss is the log loss of the values as log odds."""
+        self.loss, self.target = "LOGISTIC", self.pad(signs)
+
+
+@cache
+def _ffi() -> FFI:
+    ffi = FFI()
+    ffi.cdef(render("kernel.h"))
+    return ffi
+
+
+def _new_job() -> Any:
+    return _ffi().new("Job *")
+
+
+@cache
+def _open(path: Path) -> Any:
+    try:
+        return _ffi().dlopen(str(path))
+    except OSError as error:
+        hint = "set RULEC_CACHE_DIR to a folder that allows execution, and CC to a native compiler"
+        raise RulecError(f"cannot load the compiled kernel ({error}); {hint}") from None
+
+
+def load_library(tables: Tables, with_slopes: bool = False) -> Any:
+    return _open(cached_library(kernel_source(tables, with_slopes)))
+
+
+class Kernel:
+    """One search's use of the kernel. It is not to be shared between threads."""
+
+    def __init__(self, library: Any, tables: Tables, rows: Rows, team: Team | None = None) -> None:
+        self.library, self.tables, self.rows = library, tables, rows
+        self.team = team or Team(1)
+        self.passes = 0
+        """How often a genome may be read through. With 0, it is steered to end within one."""
+        self.max_size = MAX_NODES
+        self._held: dict[str, Array | None] = {}
+        self._scratch = [
+            np.zeros(library.rulec_scratch_size() + 64, np.uint8) for _ in range(self.team.size)
+        ]
+        self._aligned = [_ffi().cast("void *", -(-s.ctypes.data // 64) * 64) for s in self._scratch]
+        self._job = _new_job()
+        self._point(symbols=tables.symbols, productions=tables.productions, tokens=tables.tokens)
+        self._point(inputs=rows.inputs, quantiles=rows.quantiles, weights=rows.weights)
+        self._point(target=rows.target, low=rows.low, high=rows.high)
+        self._job.stride = self._job.rows = rows.padded
+        self._job.loss, self._job.unit = LOSSES.index(rows.loss), rows.unit
+
+    def _point(self, **arrays: Array | None) -> None:
+        ffi = _ffi()
+        self._held |= arrays  # A helper thread may outlive an interrupted call.
+        for name, array in arrays.items():
+            pointer = ffi.NULL if array is None else ffi.from_buffer(array)  # type: ignore[call-overload]
+            setattr(self._job, name, ffi.cast("void *", pointer))
+
+    def remember_scores(self) -> None:
+        """Score each distinct program once, in a table of fixed size."""
+        self._point(cache=np.zeros(2 * CACHE_ENTRIES, np.uint64))
+
+    def _run(
+        self,
+        task: str,
+        genomes: Genomes,
+        budget: int = 0,
+        meanwhile: Callable[[], None] | None = None,
+        trace: Array | None = None,
+        **outputs: Array,
+    ) -> Array:
+        job, reports = self._job, np.empty(len(genomes), REPORT)
+        job.count, job.length = genomes.codons.shape
+        job.codons = min(budget or job.length * max(self.passes, 1), MAX_CODONS)
+        job.task, job.steer, job.max_size, job.next = (
+            TASKS.index(task),
+            not self.passes,
+            self.max_size,
+            0,
+        )
+        self._point(genomes=genomes.codons, constants=genomes.constants, reports=reports)
+        self._point(trace=trace, **outputs)
+        self.team.run(lambda member: self.library.rulec_work(job, self._aligned[member]), meanwhile)
+        return reports
+
+    def map(self, genomes: Genomes, budget: int = 0) -> tuple[Array, Array]:
+        """Reports, and for each codon the symbol it expands and the fewest codons then still owed."""
+        trace = np.zeros((*genomes.codons.shape, 2), np.int32)
+        return self._run("MAP", genomes, budget, trace=trace), trace
+
+    def score(self, genomes: Genomes, meanwhile: Callable[[], None] | None = None) -> Array:
+        return self._run("SCORE", genomes, meanwhile=meanwhile)
+
+    def values(self, genomes: Genomes) -> tuple[Array, Array]:
+        """Reports, and each valid program's value on every row, padding included."""
+        out = np.empty((len(genomes), self.rows.padded), np.float32)
+        reports = self._run("VALUES", genomes, out=out)
+        out[np.isinf(reports["loss"])] = 0
+        return reports, out
+
+    def normal_equations(self, genomes: Genomes) -> tuple[Array, Array, Array, Array]:
+        """Reports, Gauss-Newton matrices, gradients, and each unknown's codon or -1."""
+        out = np.zeros((len(genomes), MAX_FITTED + 2, MAX_FITTED), np.float32)
+        reports = self._run("NORMAL", genomes, out=out)
+        return reports, out[:, :MAX_FITTED], out[:, -2], out[:, -1].astype(np.intp) - 1
+
+    def decode(self, genomes: Genomes, inputs: list[Node] | None = None) -> list[Node | None]:
+        """Each genome's expression. A fitted constant carries one more than its codon as `column`."""
+        code = np.empty((len(genomes), MAX_CODE), _INSTRUCTION)
+        code["op"] = -1
+        self._run("DECODE", genomes, code=code)
+        return [self._tree(row[row["op"] >= 0], inputs or self.tables.inputs) for row in code]
+
+    def _tree(self, code: Array, inputs: list[Node]) -> Node | None:
+        arities = {function.name: len(function.parameters) for function in self.tables.functions}
+        stack: list[Node] = []
+        for value, op, codon in code[["value", "op", "codon"]].tolist():
+            if op >= len(LEAF_OPCODES):
+                call = self.tables.calls[op - len(LEAF_OPCODES)]
+                arity = arities[call.name] if call.name else OPERATORS[call.op].arity
+                node = call._replace(args=tuple(stack[-arity:]))
+                is_literal = node.op == "neg" and stack[-1].op == "const" and not stack[-1].column
+                stack[-arity:] = [
+                    const(-stack[-1].value) if is_literal and stack[-1].value else node
+                ]
+            elif LEAF_OPCODES[op] == "INPUT":
+                stack.append(inputs[int(value)])
+            else:
+                stack.append(
+                    const(value)._replace(column=(codon + 1) * (LEAF_OPCODES[op] == "FITTED"))
+                )
+        return stack[0] if stack else None

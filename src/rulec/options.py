@@ -1,0 +1,84 @@
+"""Every setting of a fit, declared once for the CLI and the estimators."""
+
+from dataclasses import dataclass, field, fields, replace
+from math import inf
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rulec.errors import RulecError, suggestion
+from rulec.limits import MAX_CODONS
+
+METHODS = ("classic",)
+
+
+class Setting(NamedTuple):
+    help: str
+    kind: type
+    low: float = -inf
+    high: float = inf
+    defaults: dict[str, Any] | None = None
+    """The methods that take the setting, with the default of each. None means all."""
+    flag: str = ""
+
+
+def _setting(help: str, kind: type, *limits: float, flag: str = "", **defaults: Any) -> Any:
+    setting = Setting(help, kind, *limits)._replace(defaults=defaults or None, flag=flag)  # type: ignore[arg-type]
+    return field(default=None, metadata={"setting": setting})
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Options:
+    """None stands for the method's default."""
+
+    method: str | None = _setting(f"One of {', '.join(METHODS)}.", str)
+    grammar: str | Path | None = _setting(
+        "A shipped grammar's name, or a .bnf file.", str, classic="classic"
+    )
+    max_nodes: int | None = _setting("The largest rule to return.", int, 1)
+    time_limit: float | None = _setting("Seconds after which the search stops.", float, 0)
+    random_state: Any = field(
+        default=0, metadata={"setting": Setting("Fixes the rule.", object, flag="seed")}
+    )
+    n_jobs: int | None = _setting("Threads; all cores unless set.", int, -64, 256, flag="threads")
+    class_weight: Any = _setting("`balanced` gives every class equal weight.", object)
+    population: int = _setting("Individuals in a generation.", int, 2, 100_000, classic=500)
+    generations: int = _setting("The most generations to run.", int, 1, classic=2000)
+    genome_length: int = _setting("Codons in a genome.", int, 2, MAX_CODONS, classic=200)
+    passes: int = _setting("How often a genome may be read through.", int, 1, 100, classic=2)
+    selection_rate: float = _setting("The share kept intact.", float, 0, 1, classic=0.1)
+    tournament: int = _setting(
+        "Rivals for each parenthood: 10, or 4 in a population of up to 100.", int, 1, classic=None
+    )
+    mutation_rate: float = _setting("The chance that a codon changes.", float, 0, 1, classic=0.05)
+
+
+SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in fields(Options)}
+
+
+def resolved(options: Options) -> Options:
+    """A checked copy, with the method's defaults filled in."""
+    method = options.method or "classic"
+    if method not in METHODS:
+        hint = suggestion(str(method), METHODS) or f"; choose from {', '.join(METHODS)}"
+        raise RulecError(f"unknown method {method!r}{hint}")
+    values = {name: getattr(options, name) for name in SETTINGS}
+    for name, setting in SETTINGS.items():
+        if values[name] is None:
+            values[name] = (setting.defaults or {}).get(method)
+        elif setting.defaults and method not in setting.defaults:
+            raise RulecError(
+                f"{name} is a setting of {' and '.join(setting.defaults)}, not {method}"
+            )
+        elif setting.kind in (int, float):
+            values[name] = _number(name, values[name], setting)
+    return replace(Options(**values), method=method)
+
+
+def _number(name: str, value: Any, setting: Setting) -> object:
+    is_number = isinstance(value, Integral if setting.kind is int else Real)
+    if not is_number or not setting.low <= value <= setting.high:
+        kind = "a whole number" if setting.kind is int else "a number"
+        most = f" to {setting.high:,}" if setting.high < inf else " up"
+        raise RulecError(f"{name} must be {kind} from {setting.low}{most}, not {value!r}")
+    return setting.kind(value)

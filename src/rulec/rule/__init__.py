@@ -1,0 +1,1 @@
+"""What a rule is: its operators, tree, text and meaning."""

@@ -1,0 +1,132 @@
+"""What a rule means, in NumPy."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rulec.arrays import Array, Columns, Floats
+from rulec.rule.node import Node
+from rulec.rule.operators import OPERATORS
+from rulec.rule.rule import Function, Rule, Step, score_name
+from rulec.rule.signature import Signature
+
+_BLOCK_ROWS = 16384  # Keeps intermediates in the processor's cache.
+
+
+class Evaluator:
+    """Evaluates expressions and runs steps on a set of rows."""
+
+    def __init__(
+        self, signature: Signature, columns: Columns, functions: Sequence[Function] = ()
+    ) -> None:
+        self.signature, self.columns = signature, columns
+        self.functions = {function.name: function for function in functions}
+        self.variables: dict[str, Any] = {}
+        self._filled: dict[int, Floats] = {}
+
+    def __call__(self, node: Node) -> Floats:
+        """One number per row. A truth value is 0 or 1."""
+        with np.errstate(all="ignore"):
+            return self.per_row(self._number(node, self.variables))
+
+    def per_row(self, values: Any) -> Floats:
+        return np.broadcast_to(values, len(self.columns[0])) if np.ndim(values) == 0 else values
+
+    def run(self, step: Step) -> None:
+        value = self(step.value)
+        if step.adds:
+            with np.errstate(all="ignore"):
+                value = self.variables[step.name] + value
+        if step.guard is not None:
+            value = np.where(self(step.guard) != 0, value, self.variables[step.name])
+        self.variables[step.name] = value
+
+    def _number(self, node: Node, variables: dict[str, Any]) -> Any:
+        return np.asarray(self._value(node, variables), np.float64)
+
+    def _value(self, node: Node, variables: dict[str, Any]) -> Any:
+        match node.op:
+            case "const" | "category" | "label":
+                return node.value
+            case "feature":
+                return self._feature(node.column)
+            case "missing":
+                return ~np.isfinite(self.columns[node.column])
+            case "name":
+                return variables[node.name]
+            case "argmax":
+                return self._argmax()
+            case "call":
+                function = self.functions[node.name]
+                values = [self._number(arg, variables) for arg in node.args]
+                return self._value(
+                    function.body, dict(zip(function.parameters, values, strict=True))
+                )
+        operator = OPERATORS[node.op]
+        operands = [
+            np.asarray(self._value(arg, variables), bool if kind == "t" else np.float64)
+            for kind, arg in zip(operator.takes, node.args, strict=True)
+        ]
+        return operator.numpy(*operands)
+
+    def _feature(self, column: int) -> Floats:
+        if column not in self._filled:
+            values = np.ascontiguousarray(self.columns[column])
+            feature = self.signature.features[column]
+            if not feature.categories and not (known := np.isfinite(values)).all():
+                values = np.where(known, values, feature.fill)
+            self._filled[column] = values
+        return self._filled[column]
+
+    def _argmax(self) -> Any:
+        # As in the C: the first of equal scores wins, and a NaN never takes the lead.
+        best, top = np.zeros((), np.intp), self.variables[score_name(0)]
+        for index in range(1, len(self.signature.classes)):
+            score = self.variables[score_name(index)]
+            leads = score > top
+            best, top = np.where(leads, index, best), np.where(leads, score, top)
+        return best
+
+
+def run(rule: Rule, columns: Columns) -> Evaluator:
+    evaluator = Evaluator(rule.signature, columns, rule.functions)
+    for step in rule.steps:
+        evaluator.run(step)
+    return evaluator
+
+
+def _run_in_blocks(rule: Rule, columns: Columns) -> Iterator[dict[str, Floats]]:
+    for start in range(0, max(len(columns[0]), 1), _BLOCK_ROWS):
+        yield run(rule, [column[start : start + _BLOCK_ROWS] for column in columns]).variables
+
+
+def predict(rule: Rule, columns: Columns) -> Array:
+    """Class indices, or finite values."""
+    name = rule.steps[-1].name
+    answers = np.concatenate([block[name] for block in _run_in_blocks(rule, columns)])
+    if rule.signature.classes:
+        return answers.astype(np.intp)
+    return np.where(np.isfinite(answers), answers, rule.signature.fallback)
+
+
+def probabilities(rule: Rule, columns: Columns) -> Floats:
+    """One row of class probabilities per row."""
+    if rule.shares:
+        shares: Floats = np.array(rule.shares)[predict(rule, columns)]
+        return shares
+    return np.concatenate([_softmax(rule, block) for block in _run_in_blocks(rule, columns)])
+
+
+def _softmax(rule: Rule, variables: dict[str, Floats]) -> Floats:
+    scores = np.array([variables[name] for name in rule.score_names])
+    if len(scores) == 1:
+        scores = np.vstack([np.zeros_like(scores), scores])
+    predicted = variables[rule.steps[-1].name].astype(np.intp)
+    with np.errstate(all="ignore"):
+        odds = np.exp(scores - np.take_along_axis(scores, predicted[None], axis=0))
+    # A score that is not finite leaves the predicted class, and only it, in the running.
+    odds[np.isnan(odds)] = 0
+    np.put_along_axis(odds, predicted[None], 1, axis=0)
+    shares: Floats = (odds / odds.sum(axis=0)).T
+    return shares

@@ -1,0 +1,96 @@
+"""The expression tree."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from rulec.rule.operators import OPERATORS
+
+
+class Node(NamedTuple):
+    """An operator with its operands, a `call` of the user's function `name`, or a leaf.
+
+    The leaves are `const` (value), `feature` and `missing` (column), `category` (column, and its
+    code in value), `label` (a class index in value), `name` (an earlier step or a function's
+    parameter) and `argmax` (the class with the highest score).
+    """
+
+    op: str
+    args: tuple["Node", ...] = ()
+    value: float = 0.0
+    column: int = 0
+    name: str = ""
+
+
+def const(value: float) -> Node:
+    return Node("const", value=float(value) + 0.0)  # Adding zero turns -0.0 into 0.0.
+
+
+def feature(column: int) -> Node:
+    return Node("feature", column=column)
+
+
+def missing(column: int) -> Node:
+    return Node("missing", column=column)
+
+
+def is_category(column: int, code: int) -> Node:
+    return apply("eq", feature(column), Node("category", value=float(code), column=column))
+
+
+def label(class_index: int) -> Node:
+    return Node("label", value=float(class_index))
+
+
+def named(name: str) -> Node:
+    return Node("name", name=name)
+
+
+def apply(op: str, *args: Node) -> Node:
+    return Node(op, args)
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """Every node, parents first, operands from right to left. Reversed, this is postfix."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(node.args)
+
+
+def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
+    """Apply `change` to every node, operands first, from left to right."""
+    if node.args:
+        node = node._replace(args=tuple([rewrite(arg, change) for arg in node.args]))
+    return change(node)
+
+
+def size(root: Node) -> int:
+    # These two print as a function with one operand.
+    return sum(2 if node.op in ("missing", "argmax") else 1 for node in walk(root))
+
+
+def depth(root: Node) -> int:
+    levels, level = 0, [root]
+    while level:
+        levels, level = levels + 1, [arg for node in level for arg in node.args]
+    return levels
+
+
+def is_truth(node: Node) -> bool:
+    return node.op == "missing" or (node.op in OPERATORS and OPERATORS[node.op].gives_truth)
+
+
+def branches(node: Node) -> tuple[list[tuple[Node, Node]], Node]:
+    """An if / else-if chain as its (condition, value) pairs and its final else."""
+    pairs = []
+    while node.op == "if":
+        condition, value, node = node.args
+        pairs.append((condition, value))
+    return pairs, node
+
+
+def chain(pairs: list[tuple[Node, Node]], otherwise: Node) -> Node:
+    for condition, value in reversed(pairs):
+        otherwise = apply("if", condition, value, otherwise)
+    return otherwise

@@ -1,0 +1,100 @@
+"""The one rule type that every method returns: a list of statements."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from rulec.rule.node import Node, apply, const, label, named, size, walk
+from rulec.rule.signature import Signature
+
+VALUE, CLASS, SCORE = "value", "class", "score"
+
+
+def score_name(class_index: int) -> str:
+    return f"{SCORE}[{class_index}]"
+
+
+def scored_class(name: str) -> int | None:
+    """The inverse of `score_name`."""
+    return int(name[len(SCORE) + 1 : -1]) if name.endswith("]") else None
+
+
+class Step(NamedTuple):
+    """`name = value` or `name += value`, perhaps behind `if (guard)`."""
+
+    name: str
+    value: Node
+    guard: Node | None = None
+    adds: bool = False
+    notes: tuple[str, ...] = ()
+    """A comment for each branch of an if / else-if chain."""
+
+    @property
+    def expressions(self) -> tuple[Node, ...]:
+        return (self.value,) if self.guard is None else (self.guard, self.value)
+
+    @property
+    def size(self) -> int:
+        return sum(map(size, self.expressions)) + (self.guard is not None) + self.adds
+
+    def mapped(self, change: Callable[[Node], Node]) -> "Step":
+        guard = None if self.guard is None else change(self.guard)
+        return self._replace(guard=guard, value=change(self.value))
+
+
+class Function(NamedTuple):
+    """A user's own function. Its body reads its parameters and earlier functions only."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: Node
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The last step is the answer: `value` for regression and `class` for classification."""
+
+    signature: Signature
+    steps: tuple[Step, ...]
+    functions: tuple[Function, ...] = ()
+    shares: tuple[tuple[float, ...], ...] = ()
+    """Class probabilities for each predicted class. Empty when the scores are log odds."""
+
+    def nodes(self) -> Iterator[Node]:
+        for function in self.functions:
+            yield from walk(function.body)
+        for step in self.steps:
+            for expression in step.expressions:
+                yield from walk(expression)
+
+    @cached_property
+    def size(self) -> int:
+        return sum(step.size for step in self.steps) + sum(size(f.body) for f in self.functions)
+
+    @cached_property
+    def used_columns(self) -> list[int]:
+        return sorted({node.column for node in self.nodes() if node.op in ("feature", "missing")})
+
+    @cached_property
+    def filled_columns(self) -> list[int]:
+        """The numeric columns whose value, and so whose fill, the rule reads."""
+        read = {node.column for node in self.nodes() if node.op == "feature"}
+        return sorted(column for column in read if not self.signature.features[column].categories)
+
+    @property
+    def score_names(self) -> list[str]:
+        """The log odds that decide the class: one per class, one for two classes, or none."""
+        if self.steps[-1] == Step(CLASS, Node("argmax")):
+            return [score_name(index) for index in range(len(self.signature.classes))]
+        by_sign = apply("if", apply("gt", named(SCORE), const(0)), label(1), label(0))
+        is_binary = len(self.signature.classes) == 2
+        return [SCORE] if is_binary and self.steps[-1] == Step(CLASS, by_sign) else []
+
+    def mapped(self, change: Callable[[Node], Node]) -> "Rule":
+        return replace(self, steps=tuple(step.mapped(change) for step in self.steps))
+
+    def __str__(self) -> str:
+        from rulec.rule.text import rule_text
+
+        return rule_text(self)

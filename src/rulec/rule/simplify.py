@@ -1,0 +1,124 @@
+"""Rewrites that shorten a rule without changing its answers."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from rulec.arrays import Array, Columns
+from rulec.rule.evaluate import Evaluator
+from rulec.rule.node import Node, apply, const, is_truth, rewrite, walk
+from rulec.rule.operators import OPERATORS
+from rulec.rule.rule import Rule, Step, score_name
+
+_ZERO, _ONE = const(0), const(1)
+_OPPOSITE = {"add": "sub", "sub": "add"}
+
+
+def simplify(node: Node) -> Node:
+    """The same value for every input, non-finite intermediates included."""
+    return rewrite(node, _simplified)
+
+
+def _simplified(node: Node) -> Node:
+    if node.op not in OPERATORS:
+        return node
+    if all(arg.op == "const" for arg in node.args):
+        return _folded(node)
+    match node.op, node.args:
+        case "if", (Node("const", value=truth), yes, no):
+            return yes if truth else no
+        case "if", (_, yes, no) if yes == no:
+            return yes
+        case "if", (Node("not", (condition,)), yes, no):
+            return apply("if", condition, no, yes)
+        case "and" | "or", (Node("const") as fixed, other) | (other, Node("const") as fixed):
+            if bool(fixed.value) == (node.op == "or"):
+                return const(node.op == "or")
+            return other if is_truth(other) else node
+        case "and" | "or" | "min" | "max", (left, right) if left == right:
+            return left if is_truth(left) or node.op in ("min", "max") else node
+        case "lt" | "gt", (left, right) if left == right:
+            return _ZERO
+        case "not", (Node("not", (inner,)),) if is_truth(inner):
+            return inner
+        case "neg", (Node("neg", (inner,)),):
+            return inner
+        case "abs", (Node("abs" | "square" | "exp") as inner,):
+            return inner
+        case "mul" | "div", (other, one) if one == _ONE:
+            return other
+        case "mul", (one, other) if one == _ONE:
+            return other
+        case "sub", (other, zero) if zero == _ZERO:
+            return other
+        case "add" | "sub", (left, Node("neg", (right,))):
+            return apply(_OPPOSITE[node.op], left, right)
+        case "add" | "sub", (left, Node("const", value=value)) if value < 0:
+            return apply(_OPPOSITE[node.op], left, const(-value))
+    return node
+
+
+def _folded(node: Node) -> Node:
+    operator = OPERATORS[node.op]
+    operands = [
+        np.asarray(arg.value, bool if kind == "t" else np.float64)
+        for kind, arg in zip(operator.takes, node.args, strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        value = float(operator.numpy(*operands))
+    # Neither an infinity nor the sign of a zero survives printing.
+    is_negative_zero = value == 0 and math.copysign(1, value) < 0
+    return const(value) if math.isfinite(value) and not is_negative_zero else node
+
+
+def prune(rule: Rule, columns: Columns) -> Rule:
+    """Drop the branches and tests that decide none of these rows, and whatever is then unused."""
+    evaluator = Evaluator(rule.signature, columns, rule.functions)
+    everywhere = np.ones(len(columns[0]), bool)
+    steps = []
+    for step in rule.steps:
+        steps.append(step.mapped(lambda node: simplify(_pruned(node, everywhere, evaluator))))
+        evaluator.run(steps[-1])
+    return without_unused(replace(rule, steps=tuple(steps)))
+
+
+def _pruned(node: Node, rows: Array, evaluator: Evaluator) -> Node:
+    if node.op == "if":
+        condition, yes, no = node.args
+        taken = evaluator(condition) != 0
+        if not (rows & taken).any():
+            return _pruned(no, rows, evaluator)
+        if not (rows & ~taken).any():
+            return _pruned(yes, rows, evaluator)
+        reached = (rows, rows & taken, rows & ~taken)
+        return apply("if", *map(_pruned, node.args, reached, [evaluator] * 3))
+    if node.op in ("and", "or"):
+        whole = evaluator(node)[rows]
+        for side in node.args:
+            if np.array_equal(evaluator(side)[rows], whole):
+                return _pruned(side, rows, evaluator)
+    return node._replace(args=tuple(_pruned(arg, rows, evaluator) for arg in node.args))
+
+
+def without_unused(rule: Rule) -> Rule:
+    """Keep the steps and functions that the answer depends on."""
+    needed = {rule.steps[-1].name}
+    called: set[str] = set()
+    kept: list[Step] = []
+    for step in reversed(rule.steps):
+        if step.name not in needed:
+            continue
+        kept.append(step)
+        if step.guard is None and not step.adds:
+            needed.remove(step.name)
+        for node in (node for root in step.expressions for node in walk(root)):
+            if node.op == "argmax":
+                needed.update(map(score_name, range(len(rule.signature.classes))))
+            elif node.op in ("name", "call"):
+                (needed if node.op == "name" else called).add(node.name)
+    for function in reversed(rule.functions):
+        if function.name in called:
+            called.update(node.name for node in walk(function.body) if node.op == "call")
+    functions = tuple(function for function in rule.functions if function.name in called)
+    return replace(rule, steps=tuple(reversed(kept)), functions=functions)

@@ -1,0 +1,87 @@
+"""A rule as the text that `rulec show` prints."""
+
+import re
+from collections.abc import Collection
+
+from rulec.rule.lexer import DEFAULTS_MARK, KEYWORDS, NAME, quote
+from rulec.rule.node import Node
+from rulec.rule.operators import BY_CALL_NAME
+from rulec.rule.rule import CLASS, SCORE, VALUE, Rule, scored_class
+from rulec.rule.signature import Signature
+from rulec.rule.writer import Writer
+
+RESERVED = frozenset({VALUE, CLASS, SCORE, "missing", "argmax", *BY_CALL_NAME})
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back as the same double."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def is_plain_name(name: str) -> bool:
+    return bool(re.fullmatch(NAME, name)) and name.isprintable() and name.lower() not in KEYWORDS
+
+
+class TextWriter(Writer):
+    def __init__(self, signature: Signature, variables: Collection[str] = ()) -> None:
+        self.signature, self.variables = signature, variables
+
+    def column_name(self, column: int) -> str:
+        name = self.signature.features[column].name
+        is_taken = name in RESERVED or name in self.variables or "." in name
+        return name if is_plain_name(name) and not is_taken else quote(name, "`")
+
+    def class_name(self, class_index: int) -> str:
+        return quote(str(self.signature.classes[class_index]))
+
+    def leaf(self, node: Node) -> str:
+        match node.op:
+            case "feature":
+                return self.column_name(node.column)
+            case "missing":
+                return f"missing({self.column_name(node.column)})"
+            case "category":
+                return quote(self.signature.features[node.column].categories[int(node.value)])
+            case "label":
+                return self.class_name(int(node.value))
+            case "name":
+                return self.variable(node.name)
+            case "argmax":
+                return f"argmax({SCORE})"
+        return number_text(node.value)
+
+    def function_name(self, node: Node) -> str:
+        return node.name or node.op
+
+    def variable(self, name: str) -> str:
+        index = scored_class(name)
+        return name if index is None else f"{SCORE}[{self.class_name(index)}]"
+
+
+def rule_text(rule: Rule) -> str:
+    variables = {step.name for step in rule.steps} | {f.name for f in rule.functions}
+    writer = TextWriter(rule.signature, variables)
+    lines = [
+        f"def {function.name}({', '.join(function.parameters)}) = "
+        f"{writer.expression(function.body)};"
+        for function in rule.functions
+    ]
+    lines += [line for step in rule.steps for line in writer.statement(step)]
+    return "\n".join(lines + _defaults(rule, writer))
+
+
+def _defaults(rule: Rule, writer: TextWriter) -> list[str]:
+    """Comment lines giving what stands in for a missing input or a non-finite answer."""
+    pairs = [
+        f"{writer.column_name(column)} = {number_text(rule.signature.features[column].fill)}"
+        for column in rule.filled_columns
+    ]
+    if not rule.signature.classes:
+        pairs.append(f"{VALUE} = {number_text(rule.signature.fallback)}")
+    lines: list[str] = []
+    for pair in pairs:
+        if lines and len(lines[-1]) + len(pair) < 90:
+            lines[-1] += f", {pair}"
+        else:
+            lines.append(f"{DEFAULTS_MARK} {pair}")
+    return lines

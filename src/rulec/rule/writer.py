@@ -1,0 +1,96 @@
+"""Expressions and steps as infix text. The rule language and C differ only in the hooks."""
+
+from abc import ABC, abstractmethod
+
+from rulec.rule.node import Node, branches
+from rulec.rule.operators import AND, ATOM, CHOICE, COMPARISON, OPERATORS, OR, PREFIX, SUM
+from rulec.rule.rule import Step
+
+_WIDTH = 92
+_BREAK = "\x1f"  # A space at which a long line may wrap. Names never hold it unescaped.
+
+
+class Writer(ABC):
+    @abstractmethod
+    def leaf(self, node: Node) -> str: ...
+
+    @abstractmethod
+    def function_name(self, node: Node) -> str: ...
+
+    @abstractmethod
+    def variable(self, name: str) -> str: ...
+
+    def converted(self, node: Node, kind: str) -> tuple[str, int]:
+        """Text and precedence of a node used as a number (n) or a truth value (t)."""
+        return self.written(node)
+
+    def operand(self, node: Node, kind: str = "n", at_least: int = CHOICE) -> str:
+        text, precedence = self.converted(node, kind)
+        return text if precedence >= at_least else f"({text})"
+
+    def expression(self, node: Node) -> str:
+        return self.operand(node).replace(_BREAK, " ")
+
+    def written(self, node: Node) -> tuple[str, int]:
+        if not node.args:
+            text = self.leaf(node)
+            return text, PREFIX if text[0] in "-!" else ATOM
+        operator = OPERATORS.get(node.op)
+        if operator is None or not operator.symbol:
+            kinds = operator.takes if operator else "n" * len(node.args)
+            operands = ", ".join(map(self.operand, node.args, kinds))
+            return f"{self.function_name(node)}({operands})", ATOM
+        level, kind = operator.precedence, operator.takes[0]
+        if level == PREFIX:
+            return operator.symbol + self.operand(node.args[0], kind, ATOM), level
+        if level == CHOICE:
+            test, yes, no = map(self.operand, node.args, "tnn", (OR, OR, CHOICE))
+            return f"{test} ? {yes} : {no}", level
+        # Brackets that C compilers ask for: && inside ||, and ! or a comparison in a comparison.
+        left = self.operand(node.args[0], kind, self._floor(level, node.args[0], level))
+        right = self.operand(node.args[1], kind, self._floor(level, node.args[1], level + 1))
+        space = _BREAK if level in (OR, AND, SUM) else " "
+        return f"{left}{space}{operator.symbol} {right}", level
+
+    @staticmethod
+    def _floor(level: int, operand: Node, usual: int) -> int:
+        if level == COMPARISON:
+            return ATOM if operand.op == "not" else level + 1
+        return ATOM if level == OR and operand.op == "and" else usual
+
+    def statement(self, step: Step, declaration: str = "") -> list[str]:
+        """The step's lines. A declaration goes before the name, or on its own before a chain."""
+        assign = f"{self.variable(step.name)} {'+=' if step.adds else '='}"
+        if step.guard is not None:
+            return _wrap(f"{self._test(step.guard)}{assign} {self.operand(step.value)};")
+        pairs, otherwise = branches(step.value)
+        is_short = len(pairs) == 1 and not otherwise.args and not pairs[0][1].args
+        if not pairs or (is_short and not step.notes):
+            return _wrap(f"{declaration}{assign} {self.operand(step.value)};")
+        lines = [
+            f"{'else ' * (index > 0)}{self._test(condition)}{assign} {self.operand(value)};"
+            for index, (condition, value) in enumerate(pairs)
+        ]
+        lines.append(f"else {assign} {self.operand(otherwise)};")
+        wrapped = [_wrap(line) for line in lines]
+        for branch, note in zip(wrapped, step.notes, strict=False):
+            branch[-1] += f"  {self.comment(note)}"
+        declared = [f"{declaration}{self.variable(step.name)};"] if declaration else []
+        return declared + [line for branch in wrapped for line in branch]
+
+    def comment(self, text: str) -> str:
+        return f"// {text}"
+
+    def _test(self, condition: Node) -> str:
+        return f"if ({self.operand(condition, 't')}){_BREAK}"
+
+
+def _wrap(line: str) -> list[str]:
+    first, *pieces = line.split(_BREAK)
+    lines = [first]
+    for piece in pieces:
+        if len(lines[-1]) + len(piece) < _WIDTH:
+            lines[-1] += f" {piece}"
+        else:
+            lines.append(f"    {piece}")
+    return lines

@@ -1,0 +1,1 @@
+"""The genetic operators, and one module or package per method."""

@@ -1,0 +1,103 @@
+"""Tsoulos, "Learning Functions and Classes Using Rules" (2022), section 2.2."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from rulec.arrays import Array
+from rulec.limits import MAX_NODES
+from rulec.native.kernel import Genomes, Kernel, Rows, load_library
+from rulec.native.threads import Team
+from rulec.rule.decisions import by_nearest
+from rulec.rule.simplify import prune
+from rulec.search.genetics import Brood, codon_range, random_codons
+from rulec.search.language import category_inputs, input_values, numeric_inputs, tables_for
+from rulec.search.run import Candidate, Outcome, Run
+from rulec.search.sentence import is_finite, no_rule_found, numbered_steps, plain_constants, rule_of
+from rulec.table.dataset import Dataset
+
+_ELITES = 8  # From the last generation, and as many again from those that once led.
+
+
+def search(run: Run) -> Outcome:
+    *_, last = outcomes(run, [run.options.generations])
+    return last
+
+
+def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
+    """The elites at each of these generations, and when the search is cut short."""
+    data, options = run.data, run.options
+    tables = tables_for(run)
+    numbers = number_classes(data) if data.n_classes else []
+    rows = Rows(input_values(tables.inputs, data, numbers), len(tables.inputs), data.weights)
+    rows.aim_at_values(np.take(numbers, data.target) if numbers else data.target)
+    limit = min(options.max_nodes or MAX_NODES, MAX_NODES)
+    has_decision = numbers and all(node.op != "label" for node in tables.inputs)
+    with Team(run.threads) as team:
+        kernel = Kernel(load_library(tables), tables, rows, team)
+        kernel.passes = options.passes
+        kernel.max_size = limit - (by_nearest(numbers).size if has_decision else 0)
+        kernel.remember_scores()
+        for elites in _evolve(kernel, run, stops):
+            trees = (plain_constants(tree) for tree in kernel.decode(Genomes(elites)) if tree)
+            rules = (rule_of(numbered_steps(tree, numbers), tables, data) for tree in trees)
+            pruned = dict.fromkeys(prune(r, data.columns) for r in rules if is_finite(r, data))
+            if not (fitting := [Candidate(rule) for rule in pruned if rule.size <= limit]):
+                raise no_rule_found(options.max_nodes)
+            yield Outcome(fitting)
+
+
+def _evolve(kernel: Kernel, run: Run, stops: Collection[int]) -> Iterator[Array]:
+    options, monitor = run.options, run.monitor
+    rng = np.random.default_rng(run.seed)
+    size, limit = options.population, codon_range(kernel.tables)
+    kept = min(max(round(options.selection_rate * size), 1), size - 1)
+    rivals = options.tournament or (4 if size <= 100 else 10)
+    codons = random_codons(rng, (size, options.genome_length), limit)
+    couples = (size - kept + 1) // 2
+    draw = partial(Brood.draw, rng, codons.shape, couples, rivals, options.mutation_rate, limit)
+    broods = [draw()]
+    losses = kernel.score(Genomes(codons))["loss"].copy()
+    leaders: deque[Array] = deque(maxlen=_ELITES)
+    record = np.inf
+    for generation in count(1):
+        order = losses.argsort(kind="stable")
+        if losses[order[0]] < record:
+            record = float(losses[order[0]])
+            leaders.append(codons[order[0]].copy())
+        monitor.record(record)
+        monitor.show(generation / max(stops), f"generation {generation}, loss {record:.4g}")
+        is_last = generation == max(stops) or monitor.should_stop()
+        if is_last or generation in stops:
+            distinct, first = np.unique(losses, return_index=True)
+            yield np.vstack([codons[first[np.isfinite(distinct)][:_ELITES]], *reversed(leaders)])
+        if is_last:
+            return
+        children = broods.pop().children(codons, order)[: size - kept]
+        reports = kernel.score(Genomes(children), lambda: broods.append(draw()))
+        codons = np.concatenate([codons[order[:kept]], children])
+        losses = np.concatenate([losses[order[:kept]], reports["loss"]])
+
+
+def number_classes(data: Dataset) -> list[float]:
+    """0, 1, ... along the first linear discriminant, so that similar classes are neighbours."""
+    inputs = [*numeric_inputs(data), *category_inputs(data)][:500]
+    if data.n_classes == 2 or not inputs:
+        return [float(index) for index in range(data.n_classes)]
+    data = data.rows(slice(50_000))
+    x = np.column_stack(list(input_values(inputs, data)))
+    x /= np.abs(x).max(axis=0) + np.finfo(float).tiny
+    x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-12)
+    members = np.eye(data.n_classes)[data.target] * data.weights[:, None] / data.weights.sum()
+    shares = members.sum(axis=0)
+    means = members.T @ x / np.maximum(shares, 1e-300)[:, None]
+    within = x - means[data.target]
+    scatter = (within.T * members.sum(axis=1)) @ within + 1e-3 * np.eye(x.shape[1])
+    whitened = np.linalg.solve(np.linalg.cholesky(scatter), (means - shares @ means).T).T
+    direction = np.linalg.svd(whitened * np.sqrt(shares)[:, None], full_matrices=False)[2][0]
+    position = whitened @ direction
+    position *= np.sign(position[np.abs(position).argmax()]) or 1
+    return [float(rank) for rank in position.argsort().argsort()]

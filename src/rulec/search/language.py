@@ -1,0 +1,80 @@
+"""A grammar made ready for one data set."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rulec.arrays import Floats
+from rulec.grammar.binding import BoundGrammar, bind
+from rulec.grammar.bnf import load_grammar
+from rulec.grammar.sentences import check
+from rulec.grammar.tables import Tables, build_tables
+from rulec.rule.evaluate import Evaluator
+from rulec.rule.node import Node, feature, is_category, label, missing
+from rulec.rule.scope import Scope
+from rulec.search.run import Run
+from rulec.table.dataset import Dataset
+
+
+def numeric_inputs(data: Dataset) -> list[Node]:
+    return [feature(c) for c in data.usable if not data.signature.features[c].categories]
+
+
+def category_inputs(data: Dataset) -> list[Node]:
+    """A test for each category, and for each column with gaps. Two categories need only one."""
+    tests = []
+    for column in data.usable:
+        count = len(data.signature.features[column].categories)
+        has_gaps = not np.isfinite(data.columns[column]).all()
+        tests += [is_category(column, code) for code in range(count == 2 and not has_gaps, count)]
+        tests += [missing(column)] * has_gaps
+    return tests
+
+
+def bind_to_data(
+    name: str | Path, data: Dataset, symbols: Mapping[str, Sequence[Node]] | None = None
+) -> BoundGrammar:
+    """`symbols` adds to or replaces the built-in symbols."""
+    builtins = {
+        "numeric": numeric_inputs(data),
+        "category": category_inputs(data),
+        "class": [label(index) for index in range(data.n_classes)],
+        "block": [],
+        **(symbols or {}),
+    }
+    builtins["feature"] = [*builtins["numeric"], *builtins["category"]]
+
+    def count(range_name: str) -> int | None:
+        match range_name:
+            case "dataset_n_vars":
+                return len(data.columns)
+            case "dataset_n_is":
+                return len(np.unique(np.concatenate([np.unique(c) for c in data.columns])))
+            case "dataset_n_os":
+                return len(np.unique(data.target))
+        return None
+
+    grammar = load_grammar(name)
+    bound = bind(grammar, Scope(data.signature), builtins, count)
+    if not grammar.is_shipped:
+        check(bound)
+    return bound
+
+
+def tables_for(run: Run, symbols: Mapping[str, Sequence[Node]] | None = None) -> Tables:
+    assert run.options.grammar is not None
+    bound = bind_to_data(run.options.grammar, run.data, symbols)
+    for warning in bound.warnings:
+        run.monitor.warn(warning)
+    return build_tables(bound)
+
+
+def input_values(
+    inputs: Sequence[Node], data: Dataset, class_numbers: Sequence[float] = ()
+) -> Iterator[Floats]:
+    for node in inputs:
+        if node.op == "label" and class_numbers:
+            yield np.full(len(data), class_numbers[int(node.value)])
+        else:
+            yield Evaluator(data.signature, data.columns)(node)

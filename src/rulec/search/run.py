@@ -1,0 +1,56 @@
+"""What a method is given, and what it returns."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+from rulec.options import Options
+from rulec.rule.rule import Rule
+from rulec.table.dataset import Dataset
+
+
+@dataclass
+class Monitor:
+    """Carries progress out of a search, and the order to stop into it."""
+
+    show: Callable[[float, str], None] = lambda _share, _status: None
+    """Called with the share of the search that is done, and a few words."""
+    warn: Callable[[str], None] = lambda _message: None
+    deadline: float = inf
+    is_interrupted: bool = False
+    history: list[float] = field(default_factory=list)
+    """The search's own loss after each of its rounds, thinned to a bounded length."""
+    _rounds: int = 0
+    _stride: int = 1
+
+    def should_stop(self) -> bool:
+        return self.is_interrupted or time.monotonic() > self.deadline
+
+    def record(self, loss: float) -> None:
+        if self._rounds % self._stride == 0 and loss < inf:
+            self.history.append(float(f"{loss:.4g}"))
+            if len(self.history) == 200:
+                self.history, self._stride = self.history[::2], 2 * self._stride
+        self._rounds += 1
+
+
+class Run(NamedTuple):
+    data: Dataset
+    options: Options
+    seed: int
+    threads: int
+    monitor: Monitor
+
+
+class Candidate(NamedTuple):
+    rule: Rule
+    estimate: float | None = None
+    """The error expected on new rows, where the method has held some out."""
+
+
+class Outcome(NamedTuple):
+    candidates: list[Candidate]
+    chosen: int | None = None
+    """None leaves the choice to the compiled rules' training error."""

@@ -1,0 +1,204 @@
+"""The model file: versioned JSON that holds data and no code. docs/model-format.md describes it."""
+
+import hashlib
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rulec.errors import RulecError
+from rulec.files import PathLike, check_writable, read_bytes, write_atomically
+from rulec.limits import MAX_MODEL_BYTES, MAX_NODES
+from rulec.model import Model, Point
+from rulec.rule.node import Node, const, walk
+from rulec.rule.operators import OPERATORS
+from rulec.rule.rule import Function, Rule, Step
+from rulec.rule.signature import Feature, Signature
+from rulec.rule.verify import verify
+
+FORMAT, VERSION = "rulec model", 1
+_FIELDS = {
+    "feature": ("column",),
+    "missing": ("column",),
+    "category": ("column", "value"),
+    "label": ("value",),
+    "name": ("name",),
+    "argmax": (),
+}
+T = TypeVar("T")
+
+
+def check_model_path(path: PathLike) -> None:
+    """A model may replace an earlier model, but not a table or any other file."""
+    check_writable(path)
+    if Path(path).is_file() and Path(path).stat().st_size:
+        with Path(path).open("rb") as file:
+            if FORMAT.encode() not in file.read(100):
+                raise RulecError(f"{path} is not a rulec model; move it, or choose another name")
+
+
+def save(model: Model, path: PathLike) -> None:
+    check_model_path(path)
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "signature": asdict(model.signature),
+        "settings": model.settings,
+        "n_rows": model.n_rows,
+        "is_weighted": model.is_weighted,
+        "baseline_error": model.baseline_error,
+        "history": model.history,
+        "chosen": model.chosen,
+        "front": [_point_data(point) for point in model.front],
+    }
+    document["checksum"] = checksum(document)
+    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
+    write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def checksum(document: dict[str, Any]) -> str:
+    """Of the content, so that a formatter may lay the file out anew."""
+    content = {key: value for key, value in document.items() if key != "checksum"}
+    canonical = json.dumps(json.loads(json.dumps(content), parse_int=float), sort_keys=True)
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def _point_data(point: Point) -> dict[str, Any]:
+    rule = point.rule
+    return {
+        "training_error": point.training_error,
+        "estimated_error": point.estimated_error,
+        "functions": [f._asdict() | {"body": _postfix(f.body)} for f in rule.functions],
+        "steps": [
+            step._asdict()
+            | {"value": _postfix(step.value), "guard": step.guard and _postfix(step.guard)}
+            for step in rule.steps
+        ],
+        "shares": rule.shares,
+    }
+
+
+def _postfix(root: Node) -> list[Any]:
+    def word(node: Node) -> Any:
+        if node.op == "call":
+            return [node.op, node.name, len(node.args)]
+        if node.op in _FIELDS:
+            return [node.op, *(getattr(node, name) for name in _FIELDS[node.op])]
+        return node.value if node.op == "const" else node.op
+
+    return [word(node) for node in walk(root)][::-1]
+
+
+def load(path: PathLike) -> Model:
+    content = read_bytes(path, MAX_MODEL_BYTES)
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):
+        problem = (
+            "is cut short or damaged"
+            if FORMAT.encode() in content[:100]
+            else "is not a rulec model"
+        )
+        raise RulecError(f"{path} {problem}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise RulecError(f"{path} is not a rulec model")
+    if (version := document.get("version")) != VERSION:
+        raise RulecError(
+            f"{path} has format version {version!r} and this rulec reads {VERSION}; "
+            "a newer model needs a newer rulec"
+        )
+    try:
+        if document.get("checksum") != checksum(document):
+            raise RulecError("it was edited after it was saved")
+        return _model(document)
+    except RulecError as error:
+        raise RulecError(f"{path} is damaged: {error}") from None
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        raise RulecError(f"{path} is damaged: a field is missing or malformed") from None
+
+
+def _typed(value: Any, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise TypeError
+    return value
+
+
+def _finite(value: Any) -> float:
+    if not math.isfinite(value):
+        raise ValueError
+    return float(value)
+
+
+def _strings(values: Any) -> tuple[str, ...]:
+    return tuple(_typed(value, str) for value in _typed(values, list))
+
+
+def _model(document: dict[str, Any]) -> Model:
+    data = document["signature"]
+    signature = Signature(
+        tuple(
+            Feature(_typed(item["name"], str), _strings(item["categories"]), _finite(item["fill"]))
+            for item in data["features"]
+        ),
+        _typed(data["target"], str),
+        tuple(c if isinstance(c, str | int) else _finite(c) for c in data["classes"]),
+        _finite(data["fallback"]),
+    )
+    if not signature.features or len(signature.classes) == 1:
+        raise ValueError
+    model = Model(
+        tuple(_point(item, signature) for item in document["front"]),
+        0,
+        _typed(document["settings"], dict),
+        _typed(document["n_rows"], int),
+        _finite(document["baseline_error"]),
+        _typed(document["is_weighted"], bool),
+        tuple(map(_finite, document["history"])),
+    )
+    return model.at_point(_typed(document["chosen"], int))
+
+
+def _point(data: dict[str, Any], signature: Signature) -> Point:
+    steps = tuple(
+        Step(
+            _typed(step["name"], str),
+            _tree(step["value"]),
+            None if step["guard"] is None else _tree(step["guard"]),
+            _typed(step["adds"], bool),
+            _strings(step["notes"]),
+        )
+        for step in data["steps"]
+    )
+    functions = tuple(
+        Function(_typed(item["name"], str), _strings(item["parameters"]), _tree(item["body"]))
+        for item in data["functions"]
+    )
+    shares = tuple(tuple(map(_finite, row)) for row in data["shares"])
+    rule = Rule(signature, steps, functions, shares)
+    verify(rule)
+    n_classes = len(signature.classes)
+    if [len(row) for row in shares] != [n_classes] * n_classes and (shares or not rule.score_names):
+        raise ValueError
+    estimate = None if data["estimated_error"] is None else _finite(data["estimated_error"])
+    return Point(rule, rule.size, _finite(data["training_error"]), estimate)
+
+
+def _tree(words: list[Any]) -> Node:
+    if len(words) > MAX_NODES:
+        raise RulecError(f"a rule may have at most {MAX_NODES:,} nodes")
+    stack: list[Node] = []
+    for word in words:
+        if isinstance(word, int | float):
+            node, arity = const(word), 0
+        elif isinstance(word, str):
+            node, arity = Node(word), OPERATORS[word].arity
+        elif word[0] == "call":
+            node, arity = Node("call", name=_typed(word[1], str)), _typed(word[2], int)
+        else:
+            given = dict(zip(_FIELDS[word[0]], word[1:], strict=True))
+            column, name = _typed(given.get("column", 0), int), _typed(given.get("name", ""), str)
+            node, arity = Node(word[0], (), _finite(given.get("value", 0)), column, name), 0
+        stack.append(node._replace(args=tuple([stack.pop() for _ in range(arity)][::-1])))
+    (root,) = stack
+    return root

@@ -1,0 +1,125 @@
+"""What each column is, and how a table becomes a rule's inputs."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rulec.arrays import Floats
+from rulec.errors import RulecError, suggestion
+from rulec.limits import MAX_CATEGORIES
+from rulec.rule.signature import Feature, Signature
+from rulec.table.frames import text_of
+from rulec.table.numbers import as_numbers, is_missing, is_number, readings
+from rulec.table.table import Table, Text
+
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{1,2}:\d\d(:\d\d.*)?")
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|row|row.?(no|num|number)|#)|.*[a-z]I[dD]")
+
+
+class Typed(NamedTuple):
+    feature: Feature
+    values: Floats
+    left_out: str = ""
+    """Why the search may not use the column."""
+
+
+def holds_numbers(table: Table, column: int) -> bool:
+    """Whether a column is meant as numbers, even if a few cells spoil it."""
+    cells = table.columns[column]
+    if not isinstance(cells, Text):
+        return True
+    if cells.is_categorical:
+        return False
+    counts = np.bincount(cells.codes, minlength=len(cells.levels))
+    numeric = np.array([is_number(level) for level in cells.levels])
+    words = ~numeric & [readings(level) == (None, None) for level in cells.levels]
+    if not words.any():
+        return bool(numeric.any())
+    # 2, 4 and "more" are categories: there are few of each, and the word is no slip.
+    are_codes = numeric.sum() <= 10 and (counts[words] >= max(2, 0.02 * len(cells))).all()
+    return not are_codes and (numeric.sum() > words.sum() or counts[numeric].sum() > len(cells) / 2)
+
+
+def as_text(table: Table, column: int) -> Text:
+    cells = table.columns[column]
+    if isinstance(cells, Text):
+        return cells
+    levels, codes = np.unique(cells, return_inverse=True)
+    return Text([text_of(level) for level in levels.tolist()], codes)
+
+
+def type_column(table: Table, column: int, is_categorical: bool = False) -> Typed:
+    name = table.names[column]
+    if not is_categorical and holds_numbers(table, column):
+        values = as_numbers(table, column)
+        is_key = _IDENTIFIER.fullmatch(name) and len(np.unique(values)) == len(values)
+        is_key = is_key and bool((values == np.round(values)).all())
+        return Typed(Feature(name), values, "an identifier" if is_key else "")
+    text = as_text(table, column)
+    categories = sorted(level for level in text.levels if not is_missing(level))
+    reason = ""
+    if not categories:
+        reason = "empty"
+    elif not is_categorical and all(map(_DATE.fullmatch, categories)):
+        reason = "dates or times"
+    elif len(categories) > MAX_CATEGORIES:
+        reason = f"free text or identifiers, with over {MAX_CATEGORIES} distinct values"
+    elif not is_categorical and len(categories) > max(10, len(text) / 2):
+        reason = "free text or identifiers"
+    if reason:
+        return Typed(Feature(name), np.broadcast_to(math.nan, len(text)), reason)
+    return Typed(Feature(name, tuple(categories)), codes_of(text, categories))
+
+
+def _loosely(cell: str) -> object:
+    """What stays the same when a spreadsheet saves a cell again."""
+    point, comma = readings(cell)
+    if is_number(cell):
+        return comma if point is None else point
+    return unicodedata.normalize("NFC", cell).strip().casefold()
+
+
+def codes_of(text: Text, names: Sequence[str]) -> Floats:
+    """Each cell's position among the names, or NaN."""
+    exact = {name: code for code, name in enumerate(names)}
+    loose = {_loosely(name): code for name, code in exact.items()}
+    codes = [
+        exact[level] if level in exact else loose.get(_loosely(level), math.nan)
+        for level in text.levels
+    ]
+    values: Floats = np.array(codes, np.float64)[text.codes]
+    return values
+
+
+def encode(table: Table, signature: Signature, needed: Collection[int]) -> list[Floats]:
+    """A table's columns in the signature's order. Those not needed are left missing."""
+    features = signature.features
+    by_position = not table.has_header and len(table.names) == len(features)
+    absent = [features[index].name for index in needed if features[index].name not in table.names]
+    if not by_position and not table.has_header and signature.target != _extra(table, signature):
+        raise RulecError(
+            f"{table.source} has no header and {len(table.names)} columns; "
+            f"the rule expects {len(features)}"
+        )
+    if absent and not by_position:
+        hint = suggestion(absent[0], set(table.names) - {item.name for item in features})
+        raise RulecError(f"{table.source} lacks columns the rule uses: {', '.join(absent)}{hint}")
+    columns: list[Floats] = [np.broadcast_to(math.nan, len(table))] * len(features)
+    for index in needed:
+        position = index if by_position else table.position(features[index].name)
+        if categories := features[index].categories:
+            columns[index] = codes_of(as_text(table, position), categories)
+        else:
+            columns[index] = as_numbers(table, position)
+    return columns
+
+
+def _extra(table: Table, signature: Signature) -> str | None:
+    """The one column that the table has beside exactly the signature's."""
+    extra = set(table.names) - {item.name for item in signature.features}
+    is_superset = len(table.names) == len(signature.features) + 1
+    return extra.pop() if len(extra) == 1 and is_superset else None

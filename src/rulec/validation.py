@@ -1,0 +1,86 @@
+"""Cross-validation. Each fold is typed, filled and fitted from its own training rows."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rulec.arrays import Array, Floats
+from rulec.errors import RulecError
+from rulec.fitting import fit, seed_of
+from rulec.model import Model
+from rulec.native.threads import thread_count
+from rulec.options import Options
+from rulec.table.dataset import Selection, build_dataset, error
+from rulec.table.table import Table
+from rulec.table.target import Target
+
+
+class Fold(NamedTuple):
+    model: Model
+    predictions: Array
+    truth: Floats
+    seconds: float
+
+
+def splits(target: Target, folds: int, seed: int) -> Iterator[tuple[Array, Array]]:
+    """scikit-learn's shuffled folds of the rows that have a target, stratified where possible."""
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    rows = np.flatnonzero(np.isfinite(target.values))
+    if folds > len(rows):
+        raise RulecError(f"{folds} folds need at least {folds} rows with a target, not {len(rows)}")
+    values = target.values[rows]
+    can_stratify = target.classes and np.bincount(values.astype(np.intp)).max() >= folds
+    splitter = (StratifiedKFold if can_stratify else KFold)(folds, shuffle=True, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # About rare classes.
+        pairs = list(splitter.split(rows, values))
+    return ((rows[train], rows[test]) for train, test in pairs)
+
+
+def run_fold(
+    table: Table, target: Target, selection: Selection, options: Options, train: Array, test: Array
+) -> Fold:
+    started = time.perf_counter()
+    known = target._replace(values=target.values[train])
+    data = build_dataset(table.rows(train), known, selection, class_weight=options.class_weight)
+    model = fit(data, options)
+    seconds = time.perf_counter() - started
+    predictions = model.predict(table.rows(test))
+    if target.classes:  # A fold may lack a rare class, which shifts its indices.
+        predictions = np.take(
+            [target.classes.index(c) for c in model.signature.classes], predictions
+        )
+    return Fold(model, predictions, target.values[test], seconds)
+
+
+def cross_validate(
+    table: Table,
+    target: Target,
+    selection: Selection,
+    options: Options,
+    folds: int = 10,
+    repeats: int = 1,
+) -> Iterator[Fold]:
+    """Folds run side by side in joblib's workers, which share out the threads."""
+    from joblib import Parallel, delayed
+
+    threads, seed = thread_count(options.n_jobs), seed_of(options.random_state)
+    workers = min(threads, folds * repeats)
+    seeds = [(seed + repeat) % (1 << 32) for repeat in range(repeats)]
+    options = replace(options, n_jobs=threads // workers)
+    jobs = [
+        delayed(run_fold)(table, target, selection, replace(options, random_state=seed), *rows)
+        for seed in seeds
+        for rows in splits(target, folds, seed)
+    ]
+    yield from Parallel(workers, return_as="generator")(jobs)
+
+
+def pooled_error(folds: list[Fold]) -> float:
+    predictions = np.concatenate([fold.predictions for fold in folds])
+    truth = np.concatenate([fold.truth for fold in folds])
+    return error(predictions, truth, bool(folds[0].model.signature.classes))
