@@ -23,7 +23,7 @@ from rulec.errors import RulecError
 from rulec.files import PathLike
 from rulec.fitting import fit
 from rulec.model import Model, Point
-from rulec.options import SETTINGS, Options
+from rulec.options import METHODS, SETTINGS, Options
 from rulec.rule.rule import Rule
 from rulec.search.run import Monitor
 from rulec.table.dataset import build_dataset
@@ -178,4 +178,6 @@ def load(path: PathLike) -> RuleClassifier | RuleRegressor:
     """A saved model, as a fitted estimator. It needs no compiler until it is fitted again."""
     model = storage.load(path)
     kind = RuleClassifier if model.signature.classes else RuleRegressor
-    return kind(**{k: v for k, v in model.settings.items() if k in SETTINGS})._adopt(model)
+    is_searched = model.settings.get("method") in METHODS
+    settings = {k: v for k, v in model.settings.items() if k in SETTINGS and is_searched}
+    return kind(**settings)._adopt(model)

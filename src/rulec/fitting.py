@@ -1,6 +1,8 @@
 """From a data set to a model: run the method, then score its elites as compiled C."""
 
+import os
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from importlib import import_module
 from numbers import Integral
@@ -10,16 +12,25 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from rulec import storage
 from rulec.arrays import Array
 from rulec.errors import RulecError
+from rulec.files import PathLike, decode, read_bytes
+from rulec.limits import MAX_MODEL_BYTES
 from rulec.model import Model, Point
 from rulec.native.compiler import find_compiler
 from rulec.native.elites import compiled_predictions
 from rulec.native.threads import thread_count
 from rulec.options import SETTINGS, Options, resolved
+from rulec.rule.evaluate import predict
+from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule
-from rulec.search.run import Monitor, Outcome, Run
+from rulec.search.constants import refitted
+from rulec.search.folds import capped, with_evidence_weights
+from rulec.search.run import Candidate, Monitor, Outcome, Run
 from rulec.table.dataset import Dataset
+
+_MOST_REFIT_ROWS = 20_000
 
 
 def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Model:
@@ -28,12 +39,41 @@ def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Mode
     if options.time_limit is not None:
         monitor.deadline = time.monotonic() + options.time_limit
     seed = seed_of(options.random_state)
-    run = Run(data, options, seed, thread_count(options.n_jobs), monitor)
+    run = Run(
+        data, options, seed, thread_count(options.n_jobs), monitor, _start(options.start, data)
+    )
     # A threaded BLAS would compete with the search's threads, and its sums vary with their number.
     with ThreadpoolController().limit(limits=1, user_api="blas"):
         outcome = import_module(f"rulec.search.{options.method}").search(run)
     model = scored_model(outcome, data, _settings(options, seed))
     return replace(model, history=tuple(monitor.history))
+
+
+def adopt(rule: Rule, data: Dataset, refit: bool = False) -> Model:
+    """A model of a rule that was written, not searched for. This needs no compiler."""
+    if unread := [c for c in rule.used_columns if not np.isfinite(data.columns[c]).any()]:
+        name = data.signature.features[unread[0]].name
+        raise RulecError(f"the rule reads {name!r}, which is left out: {data.left_out[name]}")
+    if refit:
+        rule = refitted(rule, with_evidence_weights(capped(data, _MOST_REFIT_ROWS)))
+    outcome, settings = Outcome([Candidate(rule)]), {"method": "compile"}
+    return scored_model(outcome, data, settings, [predict(rule, data.columns)])
+
+
+def written_rule(path: PathLike, data: Dataset) -> Rule:
+    """The rule in a text file or in a saved model, in terms of this data's columns."""
+    content = read_bytes(path, MAX_MODEL_BYTES)
+    if storage.FORMAT.encode() in content[:100]:
+        return parse_rule(str(storage.load(path).rule), data.signature, str(path))
+    return parse_rule(decode(content, path), data.signature, str(path))
+
+
+def _start(start: Rule | PathLike | None, data: Dataset) -> Rule | None:
+    if isinstance(start, Rule) or (
+        isinstance(start, str) and set(start) & set("=<>*(\n") and not os.path.exists(start)
+    ):
+        return parse_rule(str(start), data.signature)
+    return None if start is None else written_rule(start, data)
 
 
 def seed_of(random_state: Any) -> int:
@@ -48,7 +88,9 @@ def seed_of(random_state: Any) -> int:
 
 def _settings(options: Options, seed: int) -> dict[str, Any]:
     """What made the rule, without the paths of the user's machine."""
-    settings = {name: getattr(options, name) for name in SETTINGS if name != "n_jobs"}
+    settings = {
+        name: getattr(options, name) for name in SETTINGS if name not in ("n_jobs", "start")
+    }
     if grammar := str(options.grammar or ""):
         settings["grammar"] = "given as text" if "::=" in grammar else Path(grammar).name
     if isinstance(options.class_weight, dict):
@@ -59,12 +101,18 @@ def _settings(options: Options, seed: int) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def scored_model(outcome: Outcome, data: Dataset, settings: dict[str, Any]) -> Model:
+def scored_model(
+    outcome: Outcome,
+    data: Dataset,
+    settings: dict[str, Any],
+    answers: Iterable[Array] | None = None,
+) -> Model:
+    """Each candidate's answers come from its compiled export, unless they are given."""
     rules = [candidate.rule for candidate in outcome.candidates]
     points = [
-        Point(_with_shares(rule, answers, data), rule.size, data.error(answers), estimate)
-        for (rule, estimate), answers in zip(
-            outcome.candidates, compiled_predictions(rules, data.columns), strict=True
+        Point(_with_shares(rule, own, data), rule.size, data.error(own), estimate)
+        for (rule, estimate), own in zip(
+            outcome.candidates, answers or compiled_predictions(rules, data.columns), strict=True
         )
     ]
     best = min(points, key=lambda point: (point.training_error, point.n_nodes))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rulec.errors import RulecError, suggestion
 from rulec.limits import MAX_CODONS
 
-METHODS = ("classic",)
+METHODS = ("additive", "ge", "classic")
 
 
 class Setting(NamedTuple):
@@ -33,7 +33,11 @@ class Options:
 
     method: str | None = _setting(f"One of {', '.join(METHODS)}.", str)
     grammar: str | Path | None = _setting(
-        "A shipped grammar's name, or a .bnf file.", str, classic="classic"
+        "A shipped grammar's name, or a .bnf file.",
+        str,
+        additive="terms",
+        ge="formula",
+        classic="classic",
     )
     max_nodes: int | None = _setting("The largest rule to return.", int, 1)
     time_limit: float | None = _setting("Seconds after which the search stops.", float, 0)
@@ -42,9 +46,24 @@ class Options:
     )
     n_jobs: int | None = _setting("Threads; all cores unless set.", int, -64, 256, flag="threads")
     class_weight: Any = _setting("`balanced` gives every class equal weight.", object)
-    population: int = _setting("Individuals in a generation.", int, 2, 100_000, classic=500)
-    generations: int = _setting("The most generations to run.", int, 1, classic=2000)
-    genome_length: int = _setting("Codons in a genome.", int, 2, MAX_CODONS, classic=200)
+    population: int = _setting(
+        "Individuals in a generation.", int, 2, 100_000, additive=192, ge=200, classic=500
+    )
+    generations: int = _setting(
+        "The most generations; for additive, before each step.",
+        int,
+        1,
+        additive=None,
+        ge=1000,
+        classic=2000,
+    )
+    genome_length: int = _setting(
+        "Codons in a genome.", int, 2, MAX_CODONS, additive=28, ge=128, classic=200
+    )
+    patience: int = _setting("Generations without progress before a restart.", int, 1, ge=15)
+    start: Any = _setting(
+        "A written rule or a saved model to start from.", str, additive=None, ge=None, classic=None
+    )
     passes: int = _setting("How often a genome may be read through.", int, 1, 100, classic=2)
     selection_rate: float = _setting("The share kept intact.", float, 0, 1, classic=0.1)
     tournament: int = _setting(
@@ -58,7 +77,7 @@ SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in 
 
 def resolved(options: Options) -> Options:
     """A checked copy, with the method's defaults filled in."""
-    method = options.method or "classic"
+    method = options.method or ("additive" if options.grammar is None else "ge")
     if method not in METHODS:
         hint = suggestion(str(method), METHODS) or f"; choose from {', '.join(METHODS)}"
         raise RulecError(f"unknown method {method!r}{hint}")

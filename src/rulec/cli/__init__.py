@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from rulec.cli import learn, use
+from rulec.cli import learn, use, write
 from rulec.errors import RulecError
 
 
@@ -27,7 +27,16 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[learn.fit, learn.cv, use.show, use.predict, use.score, use.export],
+    commands=[
+        learn.fit,
+        learn.cv,
+        use.show,
+        use.predict,
+        use.score,
+        use.export,
+        write.compile_rule,
+        write.grammar,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="rulec")

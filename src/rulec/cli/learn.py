@@ -103,39 +103,57 @@ def print_model(model: "Model", as_json: bool, **extra: object) -> None:
     )
 
 
+def output_options(command: Command) -> Command:
+    command = click.option("--export", metavar="PATH/NAME", help="Write NAME.c and NAME.h.")(
+        command
+    )
+    return click.option("-o", "--output", metavar="MODEL.json", help="Save the model.")(command)
+
+
+def check_outputs(given: dict[str, Any]) -> None:
+    from rulec import storage
+    from rulec.model import export_paths
+
+    if given["output"] is not None:
+        storage.check_model_path(given["output"])
+    if given["export"] is not None:
+        export_paths(given["export"])
+
+
+def deliver(model: "Model", given: dict[str, Any], **extra: object) -> None:
+    """Save, export and print. The rule is printed even if it cannot be written."""
+    from rulec import storage
+
+    try:
+        if given["output"] is not None:
+            storage.save(model, given["output"])
+            notice(f"Wrote {given['output']}.")
+        if given["export"] is not None:
+            notice("Wrote {} and {}.".format(*model.export_c(given["export"])))
+    finally:
+        print_model(model, given["as_json"], **extra)
+
+
 @click.command()
 @click.argument("data")
-@click.option("-o", "--output", metavar="MODEL.json", help="Save the model.")
-@click.option("--export", metavar="PATH/NAME", help="Write NAME.c and NAME.h.")
+@output_options
 @table_options
 @search_options
 @json_option
-def fit(data: str, output: str | None, export: str | None, as_json: bool, **given: Any) -> None:
+def fit(data: str, **given: Any) -> None:
     """Learn a rule from a table."""
-    from rulec import fitting, storage
-    from rulec.model import export_paths
+    from rulec import fitting
 
     options = _options(given)
-    if output is not None:
-        storage.check_model_path(output)
-    if export is not None:
-        export_paths(export)
+    check_outputs(given)
     dataset = load_data(data, given).data
     started = time.perf_counter()
     with progress() as monitor:
         model = fitting.fit(dataset, options, monitor)
-    seconds = time.perf_counter() - started
-    if monitor.should_stop():
+    if monitor.was_cut_short:
         cause = "Interrupted" if monitor.is_interrupted else "Out of time"
         notice(f"{cause}: this is the best rule so far.")
-    try:  # The rule is both saved and shown, even if one of the two fails.
-        if output is not None:
-            storage.save(model, output)
-            notice(f"Wrote {output}.")
-        if export is not None:
-            notice("Wrote {} and {}.".format(*model.export_c(export)))
-    finally:
-        print_model(model, as_json, seconds=seconds)
+    deliver(model, given, seconds=time.perf_counter() - started)
 
 
 @click.command()

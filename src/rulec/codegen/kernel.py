@@ -12,7 +12,7 @@ from rulec.rule.operators import CHOICE, COMPARISON, OPERATORS, POWER
 
 LANES, SAMPLE, QUANTILES, BLOCK = 16, 32, 256, 512
 MAX_CODE, MAX_FITTED, CACHE_ENTRIES = 1024, 24, 1 << 18
-TASKS = ("MAP", "SCORE", "VALUES", "NORMAL", "DECODE")
+TASKS = ("MAP", "SCORE", "VALUES", "STANDARD", "NORMAL", "DECODE")
 LOSSES = ("SQUARED", "MISSES", "LOGISTIC")
 
 _LANE = Real("float", "f", lambda name: f"lane_{name}")

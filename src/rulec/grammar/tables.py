@@ -19,8 +19,8 @@ from rulec.rule.operators import COMPARISON, INFIX, OPERATORS, POWER, PREFIXES, 
 from rulec.rule.rule import Function
 
 _PUNCTUATION = {
-    "(": "OPEN", ")": "CLOSE", "{": "OPEN", "}": "CLOSE", ",": "COMMA", ".": "POINT", "?": "QUESTION",
-    ":": "COLON", ";": "SEMICOLON", "if": "IF", "then": "THEN", "else": "ELSE",
+    "(": "OPEN", ")": "CLOSE", "{": "OPEN", "}": "CLOSE", ",": "COMMA", ".": "POINT",
+    "?": "QUESTION", ":": "COLON", ";": "SEMICOLON", "if": "IF", "then": "THEN", "else": "ELSE",
 }  # fmt: skip
 KINDS: tuple[str, ...] = ("END", "LITERAL", "INPUT", "FITTED", "DIGITS", "CALL", "SIGN", "ASSIGN")
 KINDS += tuple(dict.fromkeys(_PUNCTUATION.values()))
@@ -61,10 +61,16 @@ class Tables:
     functions: tuple[Function, ...]
     assigned: frozenset[str]
     """The names that the grammar's sentences assign to."""
+    symbols_by_name: dict[str, int]
+    is_constant: Array
+    """For each symbol, whether its codon places a fitted constant. Index -1 is False."""
+    is_recursive: Array
+    """Likewise, whether it can hold itself, directly or through one other symbol."""
+    grammar: BoundGrammar
 
     @property
     def has_constants(self) -> bool:
-        return bool((self.tokens["kind"] == KINDS.index("FITTED")).any())
+        return bool(self.is_constant.any())
 
 
 class _Builder:
@@ -172,7 +178,8 @@ class _Packer:
         rest = body[len(tokens) :]
         parts: list[tuple[int, ...]] = []
         for is_token, run in groupby(rest, lambda item: item < 0):
-            parts += [tuple(run)] if is_token else [(item,) for item in run]
+            items = tuple(run)
+            parts += [items] if is_token else [(item,) for item in items]
         if len(parts) > _RUN or (len(parts) == 1 and len(rest) > 2 * _RUN):
             parts = [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
         symbols = [self._symbol(part) for part in reversed(parts)]
@@ -199,6 +206,17 @@ def build_tables(grammar: BoundGrammar) -> Tables:
             for production, body in zip(alternatives, bodies, strict=True)
         ]
         packer.define(symbol, bodies, nats)
+    is_constant = np.zeros(len(packer.symbols) + 1, bool)
+    is_recursive = is_constant.copy()
+    children = {
+        symbol: {child for production in alternatives for child in production.symbols}
+        for symbol, alternatives in grammar.productions.items()
+    }
+    for symbol, alternatives in grammar.productions.items():
+        is_recursive[symbol] = any(
+            symbol in {child, *children[child]} for child in children[symbol]
+        )
+        is_constant[symbol] = any(is_fitted(production.items) for production in alternatives)
     return Tables(
         np.array(packer.symbols, SYMBOL),
         np.array(packer.productions, PRODUCTION),
@@ -207,4 +225,8 @@ def build_tables(grammar: BoundGrammar) -> Tables:
         builder.calls,
         tuple(grammar.scope.functions.values()),
         frozenset(builder.assigned),
+        {grammar.names[symbol]: symbol for symbol in grammar.productions},
+        is_constant,
+        is_recursive,
+        grammar,
     )

@@ -1,6 +1,6 @@
 """The compiled kernel, called a population at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,10 +30,18 @@ from rulec.rule.node import Node, const
 from rulec.rule.operators import OPERATORS
 
 REPORT = np.dtype(
-    [("key", "u8"), ("shape", "u8"), ("loss", "f4"), ("nats", "f4"), ("used", "i4"), ("size", "i4")]
+    [
+        ("key", "u8"),
+        ("shape", "u8"),
+        ("loss", "f4"),
+        ("nats", "f4"),
+        ("used", "i2"),
+        ("length", "i2"),
+        ("size", "i4"),
+    ]
 )
 """For each genome: a hash of its program with and without the fitted values, its loss (infinite
-when invalid), its description length, the codons it used, and its nodes."""
+when invalid), its description length, its codons, instructions and nodes."""
 _INSTRUCTION = np.dtype(
     [("value", "f8"), ("hash", "u8"), ("op", "i2"), ("codon", "i2"), ("rest", "i2", 10)]
 )
@@ -51,6 +59,13 @@ class Genomes:
 
     def __getitem__(self, rows: Any) -> "Genomes":
         return Genomes(self.codons[rows], None if self.constants is None else self.constants[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Genomes"]) -> "Genomes":
+        stored = [part.constants for part in parts if part.constants is not None]
+        return Genomes(
+            np.vstack([part.codons for part in parts]), np.vstack(stored) if stored else None
+        )
 
 
 class Rows:
@@ -172,17 +187,18 @@ class Kernel:
         return reports
 
     def map(self, genomes: Genomes, budget: int = 0) -> tuple[Array, Array]:
-        """Reports, and for each codon the symbol it expands and the fewest codons then still owed."""
+        """Reports, and for each codon its symbol and the fewest codons then still owed."""
         trace = np.zeros((*genomes.codons.shape, 2), np.int32)
         return self._run("MAP", genomes, budget, trace=trace), trace
 
     def score(self, genomes: Genomes, meanwhile: Callable[[], None] | None = None) -> Array:
         return self._run("SCORE", genomes, meanwhile=meanwhile)
 
-    def values(self, genomes: Genomes) -> tuple[Array, Array]:
-        """Reports, and each valid program's value on every row, padding included."""
+    def values(self, genomes: Genomes, standardised: bool = False) -> tuple[Array, Array]:
+        """Reports, and each valid program's value on every row, padding included. When they are
+        standardised, the loss is the largest share of the variance that one row holds."""
         out = np.empty((len(genomes), self.rows.padded), np.float32)
-        reports = self._run("VALUES", genomes, out=out)
+        reports = self._run("STANDARD" if standardised else "VALUES", genomes, out=out)
         out[np.isinf(reports["loss"])] = 0
         return reports, out
 
@@ -193,11 +209,11 @@ class Kernel:
         return reports, out[:, :MAX_FITTED], out[:, -2], out[:, -1].astype(np.intp) - 1
 
     def decode(self, genomes: Genomes, inputs: list[Node] | None = None) -> list[Node | None]:
-        """Each genome's expression. A fitted constant carries one more than its codon as `column`."""
+        """Each genome's expression. A fitted constant has its codon, plus one, as `column`."""
         code = np.empty((len(genomes), MAX_CODE), _INSTRUCTION)
-        code["op"] = -1
-        self._run("DECODE", genomes, code=code)
-        return [self._tree(row[row["op"] >= 0], inputs or self.tables.inputs) for row in code]
+        lengths = self._run("DECODE", genomes, code=code)["length"]
+        programs = (row[:length] for row, length in zip(code, lengths, strict=True))
+        return [self._tree(program, inputs or self.tables.inputs) for program in programs]
 
     def _tree(self, code: Array, inputs: list[Node]) -> Node | None:
         arities = {function.name: len(function.parameters) for function in self.tables.functions}
@@ -213,8 +229,9 @@ class Kernel:
                 ]
             elif LEAF_OPCODES[op] == "INPUT":
                 stack.append(inputs[int(value)])
+            elif LEAF_OPCODES[op] == "FITTED":
+                # By its shortest decimal, so that a threshold at a data value stays at it.
+                stack.append(const(float(str(np.float32(value))))._replace(column=codon + 1))
             else:
-                stack.append(
-                    const(value)._replace(column=(codon + 1) * (LEAF_OPCODES[op] == "FITTED"))
-                )
+                stack.append(const(value))
         return stack[0] if stack else None

@@ -81,6 +81,19 @@ def is_truth(node: Node) -> bool:
     return node.op == "missing" or (node.op in OPERATORS and OPERATORS[node.op].gives_truth)
 
 
+def negated(node: Node) -> Node:
+    """Exactly minus the node, by the sign of a product's leading constant if it has one."""
+    if node.op in ("mul", "div") and (left := negated(node.args[0])).op != "neg":
+        return node._replace(args=(left, node.args[1]))
+    return const(-node.value) if node.op == "const" and node.value else apply("neg", node)
+
+
+def leads_with_minus(node: Node) -> bool:
+    while node.op in ("mul", "div"):
+        node = node.args[0]
+    return node.op == "const" and node.value < 0
+
+
 def branches(node: Node) -> tuple[list[tuple[Node, Node]], Node]:
     """An if / else-if chain as its (condition, value) pairs and its final else."""
     pairs = []

@@ -3,10 +3,21 @@
 from dataclasses import replace
 
 from rulec.errors import Place, RulecError, SourceError
-from rulec.limits import MAX_DEPTH
+from rulec.limits import MAX_DEPTH, MAX_SOURCE_CHARACTERS
 from rulec.rule.decisions import by_nearest, by_scores, by_sign, written_numbers
 from rulec.rule.lexer import Lexeme, lex
-from rulec.rule.node import Node, apply, const, depth, is_truth, label, missing, named, rewrite
+from rulec.rule.node import (
+    Node,
+    apply,
+    const,
+    depth,
+    is_truth,
+    label,
+    missing,
+    named,
+    negated,
+    rewrite,
+)
 from rulec.rule.operators import CHOICE, COMPARISON, INFIX, POWER, PREFIXES, binding_power
 from rulec.rule.rule import CLASS, SCORE, VALUE, Function, Rule, Step, score_name, scored_class
 from rulec.rule.scope import Scope
@@ -124,7 +135,7 @@ class Parser:
             name, sign = self._variable(), self.take()
             if sign.is_symbol("=", "+=", "-="):
                 value = self.expression()
-                value = apply("neg", value) if sign.text == "-=" else value
+                value = negated(value) if sign.text == "-=" else value
                 return Step(name, value, adds=sign.text != "=")
             self.position = start
         return Step(_BARE, self.expression())
@@ -223,6 +234,8 @@ def _unguarded(step: Step) -> Node:
 
 def parse_rule(text: str, signature: Signature, file: str = "rule") -> Rule:
     """Read what `rulec show` prints, or a rule in the notation of the classic paper."""
+    if len(text) > MAX_SOURCE_CHARACTERS:
+        raise RulecError(f"{file} is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     start = Place(file, text, 0)
     scope = Scope(signature)

@@ -2,12 +2,25 @@
 
 import math
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from rulec.arrays import Array, Columns
+from rulec.errors import RulecError
+from rulec.limits import MAX_DEPTH, MAX_NODES
 from rulec.rule.evaluate import Evaluator
-from rulec.rule.node import Node, apply, const, is_truth, rewrite, walk
+from rulec.rule.node import (
+    Node,
+    apply,
+    const,
+    depth,
+    is_truth,
+    leads_with_minus,
+    negated,
+    rewrite,
+    walk,
+)
 from rulec.rule.operators import OPERATORS
 from rulec.rule.rule import Rule, Step, score_name
 
@@ -54,8 +67,8 @@ def _simplified(node: Node) -> Node:
             return other
         case "add" | "sub", (left, Node("neg", (right,))):
             return apply(_OPPOSITE[node.op], left, right)
-        case "add" | "sub", (left, Node("const", value=value)) if value < 0:
-            return apply(_OPPOSITE[node.op], left, const(-value))
+        case "add" | "sub", (left, right) if leads_with_minus(right):
+            return _simplified(apply(_OPPOSITE[node.op], left, simplify(negated(right))))
     return node
 
 
@@ -99,6 +112,35 @@ def _pruned(node: Node, rows: Array, evaluator: Evaluator) -> Node:
             if np.array_equal(evaluator(side)[rows], whole):
                 return _pruned(side, rows, evaluator)
     return node._replace(args=tuple(_pruned(arg, rows, evaluator) for arg in node.args))
+
+
+def inlined(rule: Rule, expand_calls: bool) -> dict[str, Node]:
+    """Each name's final value as one expression of the columns alone."""
+    values: dict[str, Node] = {}
+    bodies: dict[str, tuple[tuple[str, ...], Node]] = {}
+
+    def substituted(root: Node, names: dict[str, Node]) -> Node:
+        def expand(node: Node) -> Node:
+            if node.op == "call" and node.name in bodies:
+                parameters, body = bodies[node.name]
+                return substituted(body, dict(zip(parameters, node.args, strict=True)))
+            return names.get(node.name, node) if node.op == "name" else node
+
+        expanded = rewrite(root, expand)
+        if next(islice(walk(expanded), MAX_NODES, None), None) or depth(expanded) > 2 * MAX_DEPTH:
+            raise RulecError("the rule is too large to start a search from")
+        return expanded
+
+    bodies |= {
+        name: (parameters, body) for name, parameters, body in rule.functions if expand_calls
+    }
+    for step in rule.steps:
+        value = substituted(step.value, values)
+        if step.guard is not None:
+            otherwise = const(0) if step.adds else values[step.name]
+            value = apply("if", substituted(step.guard, values), value, otherwise)
+        values[step.name] = apply("add", values[step.name], value) if step.adds else value
+    return values
 
 
 def without_unused(rule: Rule) -> Rule:

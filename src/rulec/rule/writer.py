@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from rulec.rule.node import Node, branches
+from rulec.rule.node import Node, branches, leads_with_minus, negated
 from rulec.rule.operators import AND, ATOM, CHOICE, COMPARISON, OPERATORS, OR, PREFIX, SUM
 from rulec.rule.rule import Step
 
@@ -26,7 +26,7 @@ class Writer(ABC):
 
     def operand(self, node: Node, kind: str = "n", at_least: int = CHOICE) -> str:
         text, precedence = self.converted(node, kind)
-        return text if precedence >= at_least else f"({text})"
+        return text if precedence >= at_least else f"({_kept_whole(text)})"
 
     def expression(self, node: Node) -> str:
         return self.operand(node).replace(_BREAK, " ")
@@ -39,7 +39,7 @@ class Writer(ABC):
         if operator is None or not operator.symbol:
             kinds = operator.takes if operator else "n" * len(node.args)
             operands = ", ".join(map(self.operand, node.args, kinds))
-            return f"{self.function_name(node)}({operands})", ATOM
+            return f"{self.function_name(node)}({_kept_whole(operands)})", ATOM
         level, kind = operator.precedence, operator.takes[0]
         if level == PREFIX:
             return operator.symbol + self.operand(node.args[0], kind, ATOM), level
@@ -61,6 +61,8 @@ class Writer(ABC):
     def statement(self, step: Step, declaration: str = "") -> list[str]:
         """The step's lines. A declaration goes before the name, or on its own before a chain."""
         assign = f"{self.variable(step.name)} {'+=' if step.adds else '='}"
+        if step.adds and leads_with_minus(step.value):
+            step, assign = step._replace(value=negated(step.value)), f"{assign[:-2]}-="
         if step.guard is not None:
             return _wrap(f"{self._test(step.guard)}{assign} {self.operand(step.value)};")
         pairs, otherwise = branches(step.value)
@@ -83,6 +85,10 @@ class Writer(ABC):
 
     def _test(self, condition: Node) -> str:
         return f"if ({self.operand(condition, 't')}){_BREAK}"
+
+
+def _kept_whole(text: str) -> str:
+    return text if len(text) > 0.7 * _WIDTH else text.replace(_BREAK, " ")
 
 
 def _wrap(line: str) -> list[str]:

@@ -14,10 +14,11 @@ from rulec.native.threads import Team
 from rulec.rule.decisions import by_nearest
 from rulec.rule.simplify import prune
 from rulec.search.genetics import Brood, codon_range, random_codons
-from rulec.search.language import category_inputs, input_values, numeric_inputs, tables_for
+from rulec.search.language import input_values, tables_for
+from rulec.search.numbering import number_classes
 from rulec.search.run import Candidate, Outcome, Run
+from rulec.search.seeding import genome_of, numbers_in
 from rulec.search.sentence import is_finite, no_rule_found, numbered_steps, plain_constants, rule_of
-from rulec.table.dataset import Dataset
 
 _ELITES = 8  # From the last generation, and as many again from those that once led.
 
@@ -31,7 +32,7 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
     """The elites at each of these generations, and when the search is cut short."""
     data, options = run.data, run.options
     tables = tables_for(run)
-    numbers = number_classes(data) if data.n_classes else []
+    numbers = (run.start and numbers_in(run.start)) or number_classes(data)
     rows = Rows(input_values(tables.inputs, data, numbers), len(tables.inputs), data.weights)
     rows.aim_at_values(np.take(numbers, data.target) if numbers else data.target)
     limit = min(options.max_nodes or MAX_NODES, MAX_NODES)
@@ -41,7 +42,8 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
         kernel.passes = options.passes
         kernel.max_size = limit - (by_nearest(numbers).size if has_decision else 0)
         kernel.remember_scores()
-        for elites in _evolve(kernel, run, stops):
+        start = run.start and genome_of(run.start, kernel, options.genome_length, numbers)
+        for elites in _evolve(kernel, run, stops, start):
             trees = (plain_constants(tree) for tree in kernel.decode(Genomes(elites)) if tree)
             rules = (rule_of(numbered_steps(tree, numbers), tables, data) for tree in trees)
             pruned = dict.fromkeys(prune(r, data.columns) for r in rules if is_finite(r, data))
@@ -50,13 +52,17 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
             yield Outcome(fitting)
 
 
-def _evolve(kernel: Kernel, run: Run, stops: Collection[int]) -> Iterator[Array]:
+def _evolve(
+    kernel: Kernel, run: Run, stops: Collection[int], start: Genomes | None
+) -> Iterator[Array]:
     options, monitor = run.options, run.monitor
     rng = np.random.default_rng(run.seed)
     size, limit = options.population, codon_range(kernel.tables)
     kept = min(max(round(options.selection_rate * size), 1), size - 1)
     rivals = options.tournament or (4 if size <= 100 else 10)
     codons = random_codons(rng, (size, options.genome_length), limit)
+    if start:
+        codons[:kept] = start.codons
     couples = (size - kept + 1) // 2
     draw = partial(Brood.draw, rng, codons.shape, couples, rivals, options.mutation_rate, limit)
     broods = [draw()]
@@ -80,24 +86,3 @@ def _evolve(kernel: Kernel, run: Run, stops: Collection[int]) -> Iterator[Array]
         reports = kernel.score(Genomes(children), lambda: broods.append(draw()))
         codons = np.concatenate([codons[order[:kept]], children])
         losses = np.concatenate([losses[order[:kept]], reports["loss"]])
-
-
-def number_classes(data: Dataset) -> list[float]:
-    """0, 1, ... along the first linear discriminant, so that similar classes are neighbours."""
-    inputs = [*numeric_inputs(data), *category_inputs(data)][:500]
-    if data.n_classes == 2 or not inputs:
-        return [float(index) for index in range(data.n_classes)]
-    data = data.rows(slice(50_000))
-    x = np.column_stack(list(input_values(inputs, data)))
-    x /= np.abs(x).max(axis=0) + np.finfo(float).tiny
-    x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-12)
-    members = np.eye(data.n_classes)[data.target] * data.weights[:, None] / data.weights.sum()
-    shares = members.sum(axis=0)
-    means = members.T @ x / np.maximum(shares, 1e-300)[:, None]
-    within = x - means[data.target]
-    scatter = (within.T * members.sum(axis=1)) @ within + 1e-3 * np.eye(x.shape[1])
-    whitened = np.linalg.solve(np.linalg.cholesky(scatter), (means - shares @ means).T).T
-    direction = np.linalg.svd(whitened * np.sqrt(shares)[:, None], full_matrices=False)[2][0]
-    position = whitened @ direction
-    position *= np.sign(position[np.abs(position).argmax()]) or 1
-    return [float(rank) for rank in position.argsort().argsort()]

@@ -41,6 +41,7 @@ def bind_to_data(
         "category": category_inputs(data),
         "class": [label(index) for index in range(data.n_classes)],
         "block": [],
+        "block_test": [],
         **(symbols or {}),
     }
     builtins["feature"] = [*builtins["numeric"], *builtins["category"]]

@@ -1,7 +1,9 @@
 """What a method is given, and what it returns."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
@@ -20,13 +22,15 @@ class Monitor:
     warn: Callable[[str], None] = lambda _message: None
     deadline: float = inf
     is_interrupted: bool = False
+    was_cut_short: bool = False
     history: list[float] = field(default_factory=list)
     """The search's own loss after each of its rounds, thinned to a bounded length."""
     _rounds: int = 0
     _stride: int = 1
 
     def should_stop(self) -> bool:
-        return self.is_interrupted or time.monotonic() > self.deadline
+        self.was_cut_short = self.is_interrupted or time.monotonic() > self.deadline
+        return self.was_cut_short
 
     def record(self, loss: float) -> None:
         if self._rounds % self._stride == 0 and loss < inf:
@@ -42,6 +46,16 @@ class Run(NamedTuple):
     seed: int
     threads: int
     monitor: Monitor
+    start: Rule | None = None
+
+    @contextmanager
+    def pool(self) -> Iterator[ThreadPoolExecutor]:
+        with ThreadPoolExecutor(self.threads) as pool:
+            try:
+                yield pool
+            except BaseException:
+                self.monitor.is_interrupted = True  # Lets the pool's threads end.
+                raise
 
 
 class Candidate(NamedTuple):

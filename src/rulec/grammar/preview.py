@@ -1,0 +1,81 @@
+"""A grammar on its own: checked and sampled without a table."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rulec.grammar.binding import BoundGrammar, bind
+from rulec.grammar.bnf import load_grammar
+from rulec.grammar.sentences import Sampler, check
+from rulec.limits import MAX_COLUMNS
+from rulec.rule.lexer import Lexeme
+from rulec.rule.node import Node, feature, is_category, label
+from rulec.rule.scope import Scope, subscript
+from rulec.rule.signature import Feature, Signature
+from rulec.rule.text import TextWriter
+
+_STAND_INS = 4
+
+
+class _OpenScope(Scope):
+    """Takes any unknown word for a column, a category or a class."""
+
+    def _added(self, name: str, categories: tuple[str, ...] = ()) -> int:
+        if name not in self.columns:
+            self.columns[name] = len(self.signature.features)
+            features = (*self.signature.features, Feature(name, categories))
+            self.signature = replace(self.signature, features=features)
+        return self.columns[name]
+
+    def column(self, lexeme: Lexeme) -> int | None:
+        if lexeme.kind == "indexed" and lexeme.text[0] != "c" and subscript(lexeme) < MAX_COLUMNS:
+            return self._added(f"x{subscript(lexeme) + 1}")
+        is_numbered = lexeme.kind == "name" and re.fullmatch(r"[xX][1-9][0-9]{0,3}", lexeme.text)
+        return self._added(lexeme.text) if is_numbered else super().column(lexeme)
+
+    def category_test(self, column: int, lexeme: Lexeme) -> Node | None:
+        features = list(self.signature.features)
+        if lexeme.kind == "string" and lexeme.text not in features[column].categories:
+            features[column] = replace(
+                features[column], categories=(*features[column].categories, lexeme.text)
+            )
+            self.signature = replace(self.signature, features=tuple(features))
+        return super().category_test(column, lexeme)
+
+    def unknown_leaf(self, lexeme: Lexeme) -> Node:
+        if lexeme.kind == "string":
+            self.signature = replace(self.signature, classes=(*self.signature.classes, lexeme.text))
+            return label(len(self.signature.classes) - 1)
+        if (
+            "." in lexeme.text
+            and lexeme.kind == "name"
+            and lexeme.text.startswith(("np.", "math."))
+        ):
+            raise self.unknown_function(lexeme)
+        if len(self.columns) > MAX_COLUMNS:
+            return super().unknown_leaf(lexeme)
+        return feature(self._added(lexeme.text))
+
+
+def bind_without_data(name: str) -> BoundGrammar:
+    numeric = [feature(column) for column in range(_STAND_INS)]
+    features = (*(Feature(f"x{n + 1}") for n in range(_STAND_INS)), Feature("kind", ("a", "b")))
+    builtins = {
+        "feature": numeric,
+        "numeric": numeric,
+        "category": [is_category(_STAND_INS, code) for code in range(2)],
+        "class": [label(0), label(1)],
+        "block": [],
+        "block_test": [],
+    }
+    counts = {"dataset_n_vars": _STAND_INS, "dataset_n_is": 2, "dataset_n_os": 2}
+    scope = _OpenScope(Signature(features, "target", ("first", "second")))
+    bound = bind(load_grammar(name), scope, builtins, counts.get)
+    check(bound)
+    return bound
+
+
+def sample_texts(grammar: BoundGrammar, count: int, seed: int) -> Iterator[str]:
+    writer = TextWriter(grammar.scope.signature)
+    for step in Sampler(grammar, seed).samples(count):
+        yield "\n".join(writer.statement(step)) if step.name else writer.expression(step.value)

@@ -1,0 +1,49 @@
+"""The range that an expression can take while its columns stay within given ranges."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from math import inf
+
+import numpy as np
+
+from rulec.rule.node import Node, is_truth
+from rulec.rule.operators import OPERATORS
+from rulec.rule.rule import Function
+
+Interval = tuple[float, float]
+UNBOUNDED = (-inf, inf)
+
+
+def bounds(
+    node: Node, leaves: Mapping[Node, Interval], functions: Sequence[Function] = ()
+) -> Interval:
+    """Unbounded wherever a pole or an undefined value cannot be ruled out."""
+    if not node.args:
+        return (0, 1) if is_truth(node) else leaves.get(node, (node.value, node.value))
+    operands = [bounds(arg, leaves, functions) for arg in node.args]
+    if node.op == "call":
+        function = next(each for each in functions if each.name == node.name)
+        names = (Node("name", name=name) for name in function.parameters)
+        return bounds(function.body, dict(zip(names, operands, strict=True)), functions)
+    return combined(node.op, operands)
+
+
+def combined(op: str, operands: Sequence[Interval]) -> Interval:
+    """Between its operands' ends and zero, every operator without a span is monotonic."""
+    operator = OPERATORS[op]
+    if UNBOUNDED in operands:
+        return UNBOUNDED
+    if operator.gives_truth or operator.span:
+        return operator.span or (0, 1)
+    if op == "pow" and operands[0][0] < 0 and operands[1][0] != operands[1][1]:
+        return UNBOUNDED
+    points = np.array(list(product(*map(_critical_points, operands)))).T
+    with np.errstate(all="ignore"):
+        values = operator.numpy(*points)
+    return (float(values.min()), float(values.max())) if np.isfinite(values).all() else UNBOUNDED
+
+
+def _critical_points(interval: Interval) -> list[float]:
+    low, high = interval
+    # Beside zero as well, where a protected operator hides its pole.
+    return [low, high, *(point for point in (-5e-324, 0.0, 5e-324) if low <= point <= high)]

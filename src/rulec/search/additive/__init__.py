@@ -1,0 +1,170 @@
+"""The default method: a weighted sum of evolved terms for each class. See docs/methods.md."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.random import Generator
+
+from rulec.limits import MAX_NODES
+from rulec.native.kernel import load_library
+from rulec.native.threads import Team
+from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
+from rulec.search.additive.costs import Limit
+from rulec.search.additive.finish import finished_rule
+from rulec.search.additive.path import Path
+from rulec.search.additive.problem import Problem, Rows
+from rulec.search.additive.teacher import CHANCE_NATS, Lesson, Teacher
+from rulec.search.additive.terms import well_scaled_inputs
+from rulec.search.additive.trials import Curve, Tariff, Trial, grow
+from rulec.search.folds import (
+    Split,
+    capped,
+    inner_splits,
+    with_classes_in_row_order,
+    with_evidence_weights,
+)
+from rulec.search.language import tables_for
+from rulec.search.objective import EXACT, Objective
+from rulec.search.run import Candidate, Outcome, Run
+from rulec.search.seeding import expressions_in
+from rulec.table.dataset import Dataset
+
+_MOST_ROWS = 40_000
+_SMALL_ROWS = 1500  # Up to here every row is held out once, and a teacher is affordable.
+_FEWEST_TAUGHT_ROWS = 20
+_FRONT_POINTS = 24
+
+
+def search(run: Run) -> Outcome:
+    with run.pool() as pool, Team(run.threads) as team:
+        return _Search(run, pool, team).outcome()
+
+
+class _Search:
+    def __init__(self, run: Run, pool: ThreadPoolExecutor, team: Team) -> None:
+        self.monitor, self.pool, self.team = run.monitor, pool, team
+        self.rng = np.random.default_rng(run.seed)
+        self.tables = tables_for(run, {"numeric": well_scaled_inputs(run.data), **BLOCK_SYMBOLS})
+        self.library = load_library(self.tables)
+        data, classes = with_classes_in_row_order(run.data)
+        self.data = data = with_evidence_weights(capped(data, _MOST_ROWS))
+        self.problem = Problem(data, classes, self.tables.functions)
+        self.is_small = len(data) <= _SMALL_ROWS
+        options, n_classes, evidence = run.options, data.n_classes, data.weights.sum()
+        self.limit = Limit(min(options.max_nodes or MAX_NODES, MAX_NODES), n_classes)
+        generations = options.generations or (3 if self.is_small else 5 if n_classes > 2 else 8)
+        hints = expressions_in(run.start) if run.start else []
+        self.effort = Effort(options.population, generations, options.genome_length, 0.3, hints)
+        self.tariff = Tariff(
+            price=0.0005 * min(1, 1000 / evidence) ** 0.5,
+            knee=150 * max(1, min(evidence, _MOST_ROWS) / 1000) ** 0.35,
+            floor=min(0.1, 50 / evidence) if n_classes else 100 * EXACT,
+        )
+
+    def outcome(self) -> Outcome:
+        """Folds find the size and the error to expect; then one path learns from all the rows."""
+        data, splits = self.data, self._splits()
+        is_taught = self.is_small and len(data) >= _FEWEST_TAUGHT_ROWS and data.counts.max() == 1
+        teacher = self.pool.submit(Teacher, self.problem) if is_taught and data.usable else None
+        # A teacher's members may be as large as they like.
+        limit = self.limit._replace(max_nodes=MAX_NODES) if teacher else self.limit
+        folds = [
+            Trial(
+                self._path(split.train, None, limit, rng, self.team if len(splits) == 1 else None),
+                Rows(self.problem, split.held),
+                leniency=0 if self.is_small else 0.3,
+            )
+            for split, rng in zip(splits, self.rng.spawn(len(splits)), strict=True)
+        ]
+        curve = self._grow(folds, self.tariff, 1.25, (0, 0.5 if teacher else 0.8))
+        held = sum(split.held.weights.sum() for split in splits)
+        if curve.squared[curve.best] >= curve.squared[0] * math.exp(-2 * CHANCE_NATS / held):
+            curve = curve._replace(best=0)
+        final, rows, size = folds[0], Rows(self.problem, data), curve.best
+        if not self.monitor.should_stop():
+            lesson = teacher and self._lesson(teacher.result(), folds, splits, curve)
+            whole, whole_size = (
+                self._taught(lesson) if lesson else self._untaught(folds, rows, curve)
+            )
+            if not self.monitor.should_stop():
+                final, rows, size = whole, whole.judge, whole_size
+        return self._front(final, rows, size, curve)
+
+    def _splits(self) -> list[Split]:
+        data = self.data
+        if not self.is_small:
+            return inner_splits(data, 5)[: 1 if len(data) > 2 * _SMALL_ROWS else 2]
+        splits = inner_splits(data, 3 if len(data) * data.n_classes > 6000 else 4)
+        return splits or [Split(data, data, np.ones(len(data), bool))]
+
+    def _path(
+        self,
+        data: Dataset,
+        taught: Objective | None,
+        limit: Limit,
+        rng: Generator,
+        team: Team | None,
+    ) -> Path:
+        # A teacher's answers hold no noise for a term to fit.
+        effort = self.effort._replace(caution=0) if taught else self.effort
+        objective = taught or self.problem.objective(data)
+        return Path(data, objective, self.library, self.tables, effort, limit, rng, team)
+
+    def _grow(
+        self, trials: list[Trial], tariff: Tariff, patience: float, span: tuple[float, float]
+    ) -> Curve:
+        def report(share: float, nodes: int, error: float) -> None:
+            loss = error * self.problem.unit**2
+            self.monitor.record(loss)
+            done = span[0] + min(share, 1) * (span[1] - span[0])
+            self.monitor.show(done, f"{nodes} nodes, loss {loss:.4g}")
+
+        return grow(trials, tariff, patience, self.pool, self.monitor, report)
+
+    def _lesson(
+        self, teacher: Teacher, folds: list[Trial], splits: list[Split], curve: Curve
+    ) -> Lesson | None:
+        stages = [fold.best_within(1.2 * curve.best + 5) for fold in folds]
+        held_out = np.zeros(teacher.objective.targets.shape)
+        for fold, split, stage in zip(folds, splits, stages, strict=True):
+            held_out[:, split.rows] = fold.judge.scores(stage)
+        return teacher.lesson(stages, held_out, self.rng)
+
+    def _taught(self, lesson: Lesson) -> tuple[Trial, int]:
+        """Grow on the teacher's answers, as far as following them more closely pays."""
+        path = self._path(lesson.data, lesson.objective, self.limit, self.rng, self.team)
+        trial = Trial(path, Rows(self.problem, lesson.data, lesson.objective))
+        return trial, self._grow(
+            [trial], self.tariff._replace(fixed=lesson.error), 1.1, (0.5, 1)
+        ).best
+
+    def _untaught(self, folds: list[Trial], rows: Rows, curve: Curve) -> tuple[Trial, int]:
+        """Take the best fold's rule further on all the rows, to about the size the folds chose."""
+        starts = [fold.best_within(min(curve.best, self.limit.room())) for fold in folds]
+        errors = [rows.objective.mean_squared_error(rows.scores(stage)) for stage in starts]
+        fold, start = folds[best := int(np.argmin(errors))], starts[best]
+        trial = Trial(self._path(self.data, None, self.limit, self.rng, self.team), rows)
+        if self.limit.holds(start.uses):
+            trial.path.take_over([*(s for s in fold.path.stages if s.nodes < start.nodes), start])
+        trial.grow(int(1.15 * curve.best) + 12, self.monitor)
+        sizes = np.arange(1.15 * curve.best + 3 if curve.best else 1)
+        squared = np.array(trial.errors)[trial.best_indices(sizes), 0] / self.data.weights.sum()
+        return trial, self.tariff.best(squared)
+
+    def _front(self, final: Trial, rows: Rows, size: int, curve: Curve) -> Outcome:
+        stages = final.path.stages
+        sizes = [0.0, size, min(size, self.limit.room())]
+        if not self.monitor.should_stop():
+            sizes += list(np.geomspace(4, max(4, *(s.nodes for s in stages)) + 0.5, _FRONT_POINTS))
+        candidates: list[Candidate] = []
+        chosen = 0
+        for index in dict.fromkeys(final.best_indices(np.sort(sizes)).tolist()):
+            stage = stages[index]
+            if rule := finished_rule(stage, rows, self.limit.max_nodes, self.rng):
+                chosen = len(candidates) if stage.nodes <= size else chosen
+                # Past their best size the folds overfit, which a taught rule does not.
+                most = len(curve.misses) - 1 if rows.data is self.data else curve.best
+                estimate = curve.misses[min(stage.nodes, most)] * self.problem.unit**2
+                candidates.append(Candidate(rule, float(estimate)))
+        return Outcome(candidates, chosen)

@@ -1,0 +1,210 @@
+"""Evolves terms against the present residual."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from rulec.arrays import Array, Floats
+from rulec.grammar.tables import Tables
+from rulec.limits import MAX_CODONS
+from rulec.native.kernel import Genomes, Kernel, Rows
+from rulec.native.threads import Team
+from rulec.rule.evaluate import Evaluator
+from rulec.rule.node import Node, const, is_truth
+from rulec.search.additive.costs import WEIGHT_NODES, charge
+from rulec.search.additive.linear import Sample, sample_size
+from rulec.search.additive.screen import Screen
+from rulec.search.genetics import tournament_ranks
+from rulec.search.objective import Objective
+from rulec.search.subtrees import Derivations, creep, random_derivations, splice
+
+_SLOTS = 256
+BLOCK_SYMBOLS = {
+    name: [Node("block", column=slot, name=name) for slot in range(_SLOTS)]
+    for name in ("block", "block_test")
+}
+"""The alternatives of <block> and <block_test>. A slot lasts as long as its expression."""
+_STOCK = 500
+_ELITES = 48
+_BATCH_CELLS = 1 << 18  # Candidates are screened in batches that stay in the processor's cache.
+
+
+class Effort(NamedTuple):
+    population: int
+    generations: int
+    genome_length: int
+    caution: float
+    """The share of a term's extra description that it must repay before it earns anything."""
+    hints: Sequence[Node] = ()
+    """Expressions that are always on offer, as terms and as blocks."""
+
+
+class Pool(NamedTuple):
+    """Candidates, and how each did."""
+
+    codons: Array
+    shapes: Array
+    nats: Array
+    worth: Array
+    """The loss saved per unit of charge, on the best output."""
+    profit: Array
+    """Candidates by weights: the loss saved by a swap, less the price of the candidate."""
+
+    def rows(self, rows: Array) -> "Pool":
+        return Pool(*(field[rows] for field in self))
+
+
+class Breeder:
+    def __init__(
+        self,
+        library: Any,
+        tables: Tables,
+        evaluate: Evaluator,
+        objective: Objective,
+        effort: Effort,
+        rng: Generator,
+        team: Team | None,
+    ) -> None:
+        self.tables, self.evaluate, self.effort, self.rng = tables, evaluate, effort, rng
+        self.weights = objective.weights
+        self.rows = Rows((), len(tables.inputs), np.ones(sample_size(objective)))
+        self.kernel = Kernel(library, tables, self.rows, team)
+        self.inputs = [const(0) if node.op == "block" else node for node in tables.inputs]
+        self.slots = {node: index for index, node in enumerate(tables.inputs) if node.op == "block"}
+        self.blocks: dict[str, dict[Node, int]] = {
+            name: {} for name in BLOCK_SYMBOLS if name in tables.symbols_by_name
+        }
+        self.values: dict[int, Array] = {}
+        for index, node in enumerate(tables.inputs):
+            if node.op != "block":
+                self._load(index, node)
+        self.length = min(effort.genome_length + int(tables.symbols["least"][0]), MAX_CODONS)
+        self.stock, self.least_nats = self._simplest(_STOCK + 3 * len(self.values))
+        self.survivors = self.stock[:0]
+
+    def toll(self, nats: Array) -> Floats:
+        return self.effort.caution * np.maximum(nats - self.least_nats, 0)
+
+    def _load(self, index: int, node: Node) -> None:
+        self.inputs[index] = node
+        with np.errstate(over="ignore"):
+            self.values[index] = self.evaluate(node).astype(np.float32)
+        self.rows.set_input(index, self.values[index][: self.rows.count])
+
+    def _simplest(self, count: int) -> tuple[Array, float]:
+        """The likeliest distinct sentences without blocks, which are tried at every step, and the
+        shortest description among them."""
+        drawn = random_derivations(self.rng, self.kernel, (12 * count, self.length))
+        reports = drawn.reports
+        blocks = [self.tables.symbols_by_name[name] for name in self.blocks]
+        is_plain = np.isfinite(reports["loss"]) & ~np.isin(drawn.symbols, blocks).any(axis=1)
+        varies: Array = np.asarray(self.tables.is_constant[drawn.symbols].any(axis=1))
+        keys = reports["shape"] + varies * np.arange(len(drawn), dtype=np.uint64)
+        first = np.flatnonzero(is_plain)[np.unique(keys[is_plain], return_index=True)[1]]
+        order = np.lexsort(
+            (first, reports["nats"][first] + 2 * varies[first] * self.rng.random(len(first)))
+        )
+        return drawn.genomes.codons[first[order[:count]]], reports["nats"][first].min(initial=1e9)
+
+    def offer_blocks(self, nodes: Sequence[Node]) -> None:
+        for name, old in self.blocks.items():
+            fitting = [node for node in nodes if is_truth(node) == (name == "block_test")]
+            blocks = self.blocks[name] = {node: old[node] for node in fitting if node in old}
+            free = sorted(set(range(_SLOTS)) - set(blocks.values()))
+            for node, slot in zip([n for n in fitting if n not in old], free, strict=False):
+                blocks[node] = slot
+                self._load(self.slots[BLOCK_SYMBOLS[name][slot]], node)
+
+    def focus(self, sample: Sample | None) -> None:
+        """Put the sample's rows in the kernel."""
+        count = self.rows.count
+        if sample is None:
+            self.rows.weights[:count] = self.weights / self.weights.sum()
+            return
+        weights = self.weights[sample.rows] * sample.factors
+        self.rows.weights[:count] = weights / weights.sum()
+        for index, values in self.values.items():
+            self.rows.inputs[index, :count] = values[sample.rows]
+
+    def _derived(self, codons: Array) -> Derivations:
+        """Mapped, with every <block> pointing at a slot in use."""
+        derivations = Derivations.of(Genomes(codons), self.kernel)
+        for name, blocks in self.blocks.items():
+            is_block = derivations.symbols == self.tables.symbols_by_name[name]
+            live = np.array(list(blocks.values()) or [_SLOTS - 1])
+            meaning = live[self.rng.integers(len(live), size=_SLOTS)]
+            meaning[live] = live
+            codons[is_block] = meaning[codons[is_block] % _SLOTS]
+            derivations.reports["nats"] -= math.log(_SLOTS / (1 + len(live))) * is_block.sum(axis=1)
+        return derivations
+
+    def _judged(self, codons: Array, screen: Screen, price: float, room: float) -> Pool:
+        nats = self._derived(codons).reports["nats"]
+        batch = max(_BATCH_CELLS // self.rows.padded, 64)
+        parts = []
+        for start in range(0, len(codons), batch):
+            reports, values = self.kernel.values(Genomes(codons[start : start + batch]), True)
+            parts.append((reports, *screen.gains(values)))
+        reports, added, swapped = map(np.concatenate, zip(*parts, strict=True))
+        # A term that stands on one row says little about any other.
+        trust = np.maximum(1 - reports["loss"], 0) * (reports["size"] + WEIGHT_NODES <= room)
+        charges = charge(nats, reports["size"])
+        profit = np.where(
+            trust[:, None] > 0, swapped - (price * charges + self.toll(nats))[:, None], -np.inf
+        )
+        return Pool(
+            codons,
+            reports["shape"],
+            nats,
+            (added.max(axis=1) * trust - self.toll(nats)) / charges,
+            profit,
+        )
+
+    def evolve(
+        self,
+        screen: Screen,
+        present: Sequence[Array],
+        price: float,
+        room: float,
+    ) -> tuple[Pool, int]:
+        """The best terms to add, best first, then the best replacement for each present term.
+        Also returns how many are of the first kind."""
+        rng, population = self.rng, self.effort.population
+        fresh = random_derivations(rng, self.kernel, (2 * population, self.length))
+        codons = np.vstack(
+            [self.stock, self.survivors, *present, fresh.genomes.codons[:population]]
+        )
+        pool, n_elites = _fittest(self._judged(codons, screen, price, room))
+        for _ in range(self.effort.generations):
+            parents = self._derived(pool.codons.copy())
+            rows = tournament_ranks(rng, n_elites, 3, population)
+            if len(parents) > n_elites:
+                rows[::3] = rng.integers(n_elites, len(parents), len(rows[::3]))
+            is_constant = self.tables.is_constant[parents.symbols[rows]]
+            creeps = is_constant.any(axis=1) & (rng.random(population) < 0.45)
+            children = np.vstack(
+                [
+                    creep(rng, parents.genomes[rows[creeps]], is_constant[creeps]).codons,
+                    splice(rng, parents, rows[~creeps], fresh).codons,
+                ]
+            )
+            judged = self._judged(children, screen, price, room)
+            pool, n_elites = _fittest(Pool(*map(np.concatenate, zip(pool, judged, strict=True))))
+        self.survivors = pool.codons
+        return pool, n_elites
+
+    def expressions(self, codons: Array) -> list[Node | None]:
+        return self.kernel.decode(Genomes(codons), self.inputs)
+
+
+def _fittest(pool: Pool) -> tuple[Pool, int]:
+    """The best of each shape, so that one term's variants cannot crowd out the rest."""
+    order = np.argsort(-pool.worth, kind="stable")[: 8 * _ELITES]
+    order = order[np.sort(np.unique(pool.shapes[order], return_index=True)[1])]
+    # Different sentences can be one term: a * b and b * a, or x > c and x < c.
+    worth = pool.worth[order]
+    elites = order[np.append(True, worth[:-1] - worth[1:] > 1e-5 * np.abs(worth[1:]))][:_ELITES]
+    return pool.rows(np.append(elites, np.unique(pool.profit.argmax(axis=0)))), len(elites)

@@ -1,0 +1,78 @@
+"""What terms cost in nodes, and what a size limit leaves room for."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from rulec.arrays import Array, Floats
+from rulec.rule.node import Node, is_truth, size, walk
+from rulec.search.additive.terms import Term
+
+WEIGHT_NODES = 3  # A weight, a product and a sum; or a weight, an `if` and a sum.
+
+
+class Use(NamedTuple):
+    term: Term
+    output: int
+
+
+def charge(nats: Array, nodes: Array) -> Floats:
+    """What a term must pay for: the choices behind it, which let it fit noise, and its size."""
+    charges: Floats = (nats + nodes + WEIGHT_NODES) / 2
+    return charges
+
+
+def own_size(node: Node, shared: Collection[Node]) -> int:
+    """The nodes that an expression adds to a rule that already has the `shared` ones."""
+    if not node.args:
+        return size(node)
+    return 1 if node in shared else 1 + sum(own_size(arg, shared) for arg in node.args)
+
+
+def parts_of(uses: list[Use]) -> Counter[Node]:
+    """The compound sub-expressions, and how many of the uses hold each."""
+    return Counter(part for use in uses for part in dict.fromkeys(walk(use.term.node)) if part.args)
+
+
+def total_size(uses: list[Use]) -> int:
+    """With a repeated sub-expression counted once, and each mention of it as one."""
+    seen: set[Node] = set()
+    reused: set[Node] = set()
+    total, pending = WEIGHT_NODES * len(uses), [use.term.node for use in uses]
+    while pending:
+        node = pending.pop()
+        total += 1 if node.args else size(node)
+        if node in seen:
+            reused.add(node)
+        elif node.args:
+            seen.add(node)
+            pending += node.args
+    return total + len(reused)
+
+
+class Limit(NamedTuple):
+    """A limit on the whole rule. A tight one is met by scoring one class, in one comparison."""
+
+    max_nodes: int
+    n_classes: int
+
+    @property
+    def _is_terse(self) -> bool:
+        return self.n_classes == 2 or self.max_nodes < 2 * self.n_classes + 8
+
+    def _overhead(self, is_lone_test: bool) -> int:
+        if not self.n_classes:
+            return 1
+        return (0 if is_lone_test else 2) if self._is_terse else self.n_classes
+
+    def room(self, nodes: int = 0) -> int:
+        """At most how many nodes may join the present `nodes`."""
+        return max(self.max_nodes - self._overhead(self.max_nodes < 8), 0) - nodes
+
+    def allows(self, uses: list[Use], use: Use) -> bool:
+        return not (self._is_terse and self.n_classes and uses) or use.output == uses[0].output
+
+    def holds(self, uses: list[Use]) -> bool:
+        overhead = self._overhead(len(uses) == 1 and is_truth(uses[0].term.node))
+        fits = total_size(uses) + overhead <= self.max_nodes
+        return not uses or (fits and all(self.allows(uses, use) for use in uses))

@@ -1,0 +1,137 @@
+"""Distances between rows: kernel models of the target, and new rows among the known ones."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from rulec.arrays import Array, Floats
+from rulec.search.language import category_inputs, input_values, numeric_inputs
+from rulec.table.dataset import Dataset
+
+_NEIGHBOURS = 8
+_FEW_LEVELS = 10  # A column with no more values than this gets none in between.
+
+
+class Space:
+    """Places rows by a blend of each column's z-score and rank, so that units do not matter."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.inputs = [*numeric_inputs(data), *category_inputs(data)]
+        raw = self._raw(data)
+        self.ordered = np.sort(raw, axis=1)
+        self.middle = self.ordered[:, [len(data) // 2]]
+        self.width = np.abs(raw - self.middle).max(axis=1, keepdims=True) + 1e-300
+        self.has_two_values = (self.ordered[:, 1:] > self.ordered[:, :-1]).sum(axis=1) < 2
+        views = self._views(raw)
+        self.mean = views.mean(axis=2, keepdims=True)
+        self.deviation = views.std(axis=2, keepdims=True) + 1e-12
+
+    def _raw(self, data: Dataset) -> Floats:
+        # Halved, so that every difference is finite.
+        return np.array([values / 2 for values in input_values(self.inputs, data)])
+
+    def _views(self, raw: Floats) -> Floats:
+        ranks = [
+            known.searchsorted(values) + known.searchsorted(values, "right")
+            for known, values in zip(self.ordered, raw, strict=True)
+        ]
+        return np.array([(raw - self.middle) / self.width, ranks])
+
+    def __call__(self, data: Dataset) -> Array:
+        """Rows by coordinates."""
+        scores = (self._views(self._raw(data)) - self.mean) / self.deviation
+        points = np.clip(scores, -3, 3).mean(axis=0)
+        points[self.has_two_values] = np.sign(scores[0, self.has_two_values])
+        coordinates: Array = points.T.astype(np.float32)
+        return coordinates
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    distances: Array = a @ (-2 * b.T)
+    distances += (a * a).sum(axis=1)[:, None]
+    distances += (b * b).sum(axis=1)
+    return np.maximum(distances, 0, out=distances)
+
+
+Similarity = Callable[[Array, Array], Array]
+
+
+def _linear(a: Array, b: Array) -> Array:
+    products: Array = a @ b.T
+    return products
+
+
+def _laplace(a: Array, b: Array) -> Array:
+    return np.exp(np.sqrt(squared_distances(a, b)) / np.float32(-1.5))
+
+
+def _gaussian(width: float) -> Similarity:
+    return lambda a, b: np.exp(squared_distances(a, b) / np.float32(-width))
+
+
+class KernelModel:
+    """Kernel ridge regression, whose leave-one-out predictions come free."""
+
+    def __init__(
+        self, points: Array, targets: Floats, similarity: Similarity, ridge: Floats, scales: Floats
+    ) -> None:
+        # Scaled so that the mean squared distance between rows is about one.
+        self.scales = (scales / np.sqrt(2 * scales @ scales)).astype(np.float32)
+        self.points, self.similarity = points * self.scales, similarity
+        self.mean = targets.mean(axis=1, keepdims=True)
+        inverse = np.linalg.inv(similarity(self.points, self.points) + np.diag(ridge))
+        self.duals = (targets - self.mean) @ inverse
+        self.left_out: Floats = targets - self.duals / inverse.diagonal()
+
+    def __call__(self, points: Array) -> Floats:
+        similarities = self.similarity(self.points, points * self.scales)
+        predictions: Floats = self.mean + self.duals.astype(np.float32) @ similarities
+        return predictions
+
+    def relevance(self) -> Floats:
+        """How steeply a Laplace model's predictions change along each coordinate."""
+        points = self.points
+        pull = _laplace(points, points) / (np.sqrt(squared_distances(points, points)) + 0.01)
+        np.fill_diagonal(pull, 0)
+        steepness = np.zeros(points.shape[1])
+        for duals in self.duals.astype(np.float32):
+            slopes = pull @ (duals[:, None] * points) - (pull @ duals)[:, None] * points
+            steepness += (slopes**2).mean(axis=0)
+        return np.sqrt(steepness / (steepness.max() or 1)) + 1e-6
+
+
+def kernel_models(points: Array, targets: Floats, weights: Floats) -> list[KernelModel]:
+    """From flat to sharply local, on all columns alike and on those that matter most."""
+    noise, even = 1 / weights, np.ones(points.shape[1])
+    pilot = KernelModel(points, targets, _laplace, 0.05 * noise, even)
+    relevance = pilot.relevance()
+    return [
+        pilot,
+        KernelModel(points, targets, _linear, noise, even),
+        KernelModel(points, targets, _gaussian(0.4), 0.1 * noise, even),
+        KernelModel(points, targets, _laplace, 0.05 * noise, relevance),
+        KernelModel(points, targets, _gaussian(1.5), 0.1 * noise, relevance),
+    ]
+
+
+def with_blended_rows(data: Dataset, points: Array, count: int, rng: Generator) -> Dataset:
+    """The rows, then `count` more that each lie between a row and a near neighbour."""
+    distances = squared_distances(points, points)
+    np.fill_diagonal(distances, np.inf)
+    nearest = np.argpartition(distances, _NEIGHBOURS - 1, axis=1)[:, :_NEIGHBOURS]
+    first = np.arange(count) % len(data)
+    second = nearest[first, rng.integers(_NEIGHBOURS, size=count)]
+    share = rng.random(count)
+    columns = []
+    for column, feature in zip(data.columns, data.signature.features, strict=True):
+        here, there = column[first], column[second]
+        blend = np.where(rng.random(count) < share, there, here)
+        known = np.unique(column[np.isfinite(column)])
+        if not feature.categories and len(known) > _FEW_LEVELS:
+            with np.errstate(all="ignore"):
+                between = here + (share + 0.3 * rng.standard_normal(count)) * (there - here)
+            blend = np.where(np.isfinite(between), np.clip(between, known[0], known[-1]), blend)
+        columns.append(np.append(column, blend))
+    return replace(data.rows(np.append(np.arange(len(data)), first)), columns=columns)

@@ -1,0 +1,257 @@
+"""One growing sum of terms: each step evolves candidates, then adds, removes and replaces."""
+
+import math
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from rulec.arrays import Array, Floats
+from rulec.grammar.tables import Tables
+from rulec.native.threads import Team
+from rulec.search.additive import linear
+from rulec.search.additive.breeder import Breeder, Effort
+from rulec.search.additive.costs import (
+    WEIGHT_NODES,
+    Limit,
+    Use,
+    charge,
+    own_size,
+    parts_of,
+    total_size,
+)
+from rulec.search.additive.linear import Design, Fit, Sample
+from rulec.search.additive.moves import SWAP_NATS, Basket, Market
+from rulec.search.additive.screen import Screen
+from rulec.search.additive.terms import Term, Workshop
+from rulec.search.objective import Objective
+from rulec.table.dataset import Dataset
+
+_FIRST_RIDGE = 0.3
+_REUSE_NATS = 3.0  # The description of a term that another class already has.
+
+
+class Stage(NamedTuple):
+    """The sum as it stood after a step."""
+
+    uses: list[Use]
+    weights: Floats
+    nodes: int
+    """Of the terms and their weights, with what is shared counted once."""
+    error: float
+    """The mean training loss."""
+    squared_error: float
+    ridge: float
+    noise: float
+
+
+class Path:
+    def __init__(
+        self,
+        data: Dataset,
+        objective: Objective,
+        library: Any,
+        tables: Tables,
+        effort: Effort,
+        limit: Limit,
+        rng: Generator,
+        team: Team | None,
+    ) -> None:
+        self.objective, self.limit, self.rng = objective, limit, rng
+        self.n_outputs, self.n_rows = objective.targets.shape
+        self.workshop = Workshop(data, tables.functions)
+        self.breeder = Breeder(
+            library, tables, self.workshop.evaluate, objective, effort, rng, team
+        )
+        self.stages: list[Stage] = []
+        self.ridge, self.price, self.refund = _FIRST_RIDGE, 0.0, math.inf
+        hints = (
+            self.workshop.term(node, self.breeder.stock[:1], _REUSE_NATS) for node in effort.hints
+        )
+        self._hints = [term for term in hints if term and self.workshop.is_safe(term)]
+        self._failures = 0
+        self._shapes: dict[Term, int] = {}
+        self._unsafe_shapes: set[int] = set()
+        self._pinned_until: dict[Use, int] = {}
+        design = self._design([])
+        self._adopt([], design, linear.solve(design, objective, np.zeros(self.n_outputs), None))
+
+    @property
+    def is_spent(self) -> bool:
+        return self._failures >= 2 + (self.n_rows > 1000) or not len(self.breeder.stock)
+
+    def take_over(self, stages: list[Stage]) -> None:
+        """Carry on from the last of another path's stages, and keep the rest as history."""
+        last = stages[-1]
+        terms = {old: self.workshop.term(old.node, old.codons, old.nats) for old, _ in last.uses}
+        uses = [Use(new, output) for old, output in last.uses if (new := terms[old])]
+        if not uses or len(uses) < len(last.uses):
+            return
+        self.ridge, self.objective.noise = last.ridge, last.noise
+        design = self._design(uses)
+        fit = linear.evaluate(design, self.objective, last.weights)
+        sample = linear.draw_sample(fit, self.objective, self.rng)
+        self._adopt(uses, design, linear.solve(design, self.objective, fit.weights, sample), sample)
+        shift = max(self.stages[-1].error - last.error, 0)
+        self.stages[1:1] = [stage._replace(error=stage.error + shift) for stage in stages[1:-1]]
+
+    def _design(self, uses: list[Use]) -> Design:
+        columns, outputs = [use.term.values for use in uses], [use.output for use in uses]
+        return Design(columns, outputs, self.n_outputs, self.n_rows, self.ridge)
+
+    def _adopt(
+        self, uses: list[Use], design: Design, fit: Fit, sample: Sample | None = None
+    ) -> None:
+        """Also re-estimates the noise of a regression, or how large a classifier's weights run."""
+        objective, own = self.objective, fit.weights[self.n_outputs :]
+        squared, evidence = objective.mean_squared_error(fit.scores), objective.weights.sum()
+        if objective.is_regression:
+            error, before = squared, objective.noise
+            noise = squared * evidence / max(evidence - len(uses) - 1, 1)
+            objective.noise = max(noise, objective.least_noise)
+            if objective.noise < 0.7 * before:
+                fit = linear.solve(design, objective, fit.weights, sample)
+            else:
+                fit = linear.evaluate(design, objective, fit.weights)
+        else:
+            error = (fit.loss - float(design.ridge @ fit.weights**2) / 2) / evidence
+            ridge = max((len(own) + 2) / float(own @ own + 2 / _FIRST_RIDGE), 0.01)
+            if abs(math.log(ridge / self.ridge)) > 0.15:
+                design.ridge[self.n_outputs :] = self.ridge = ridge
+                fit = linear.solve(design, objective, fit.weights, sample)
+        self.uses, self.design, self.parts = uses, design, parts_of(uses)
+        self.fit = fit._replace(slopes=objective.cautious(fit.slopes))
+        self.stages.append(
+            Stage(uses, fit.weights, total_size(uses), error, squared, self.ridge, objective.noise)
+        )
+        terms = [*(use.term for use in uses), *self._hints]
+        self.breeder.offer_blocks(
+            list(dict.fromkeys([*(term.node for term in terms), *self.parts]))
+        )
+
+    def step(self) -> None:
+        sample = linear.draw_sample(self.fit, self.objective, self.rng)
+        self.breeder.focus(sample)
+        screen = Screen(self.design, self.fit, sample, self.breeder.rows.padded, self.ridge)
+        room = self.limit.room(self.stages[-1].nodes)
+        most_added = 1 + len(self.uses) // 4 + self.n_outputs // 3
+        offers = self._offers(screen, sample, room, 16 + 2 * most_added)
+        market, before = self._market(offers, sample), len(self.stages)
+        pinned = np.zeros(len(market.pull), bool)
+        own = slice(self.n_outputs, market.n_present)
+        pinned[own] = [self._pinned_until.get(use, 0) > before for use in self.uses]
+        for count, pins in ((most_added, pinned), (most_added, pinned | True), (1, pinned | True)):
+            basket = Basket(market, room, pins)
+            basket.trade(count, self.refund)
+            self.price = basket.price
+            if self._try(basket, offers, sample):
+                break
+            # The quadratic model underrates a term that nearly separates a class.
+            dropped = (u for i, u in enumerate(self.uses, own.start) if i not in basket.kept)
+            self._pinned_until |= dict.fromkeys(dropped, before + 4)
+        # At the size limit, good terms can only come in by pushing several others out.
+        for credit in (5, 10, 20) if len(self.stages) == before and room < 20 else ():
+            basket = Basket(market, room, pinned & False)
+            basket.trade(credit // 4, 0, credit)
+            basket.settle()
+            basket.trade(2, 0)
+            if self._try(basket, offers, sample):
+                break
+        self._failures = 0 if len(self.stages) > before else self._failures + 1
+
+    def _offers(self, screen: Screen, sample: Sample | None, room: int, wanted: int) -> list[Use]:
+        present = list(dict.fromkeys(use.term for use in self.uses))
+        largest = max((own_size(term.node, ()) + WEIGHT_NODES for term in present), default=0)
+        codons = [term.codons for term in present]
+        pool, n_elites = self.breeder.evolve(screen, codons, self.price, room + largest)
+        rows = [row for row in range(n_elites) if pool.shapes[row] not in self._unsafe_shapes]
+        rows = [row for row in rows if pool.worth[row] > 0][:wanted]
+        if self.uses:
+            charges, tolls, _ = self._costs(self.uses, are_present=True)
+            profit = pool.profit + self.price * charges + tolls
+            best = np.argsort(-profit.max(axis=0), kind="stable")[:wanted]
+            rows += [
+                int(profit[:, use].argmax()) for use in best if profit[:, use].max() > SWAP_NATS
+            ]
+        pool = pool.rows(np.array(list(dict.fromkeys(rows)), np.intp))
+        self._shapes = dict.fromkeys(self._hints, 0)
+        for row, node in enumerate(self.breeder.expressions(pool.codons)):
+            if term := node and self.workshop.term(node, pool.codons[row], float(pool.nats[row])):
+                self._shapes[term] = pool.shapes[row]
+        if self.n_outputs == 1:
+            return [Use(term, 0) for term in self._shapes]
+        return self._best_outputs(list(self._shapes), present, screen, sample, 2 * wanted)
+
+    def _best_outputs(
+        self,
+        new: list[Term],
+        present: list[Term],
+        screen: Screen,
+        sample: Sample | None,
+        count: int,
+    ) -> list[Use]:
+        """Each new term on its best class, and `count` more pairings of a term and a class."""
+        terms, rows = new + present, self.breeder.rows
+        values = np.zeros((len(terms), rows.padded), np.float32)
+        for row, term in zip(values, terms, strict=True):
+            row[: rows.count] = term.values[sample.rows] if sample else term.values
+        added, swapped = screen.gains(values)
+        np.maximum.at(added.T, screen.outputs, swapped.T)
+        added[np.arange(len(new)), added[: len(new)].argmax(axis=1)] = np.inf
+        ranked = np.argsort(-added.ravel(), kind="stable")[: count + len(new)]
+        offers = (Use(terms[i // self.n_outputs], int(i % self.n_outputs)) for i in ranked)
+        return [use for use in offers if use not in self.uses and self.limit.allows(self.uses, use)]
+
+    def _costs(self, uses: list[Use], are_present: bool) -> tuple[Floats, Floats, Array]:
+        """The charge, toll and nodes of each use, beside all the present ones."""
+        shared = {part for part, count in self.parts.items() if count > are_present}
+        counts = Counter(use.term for use in self.uses)
+        nodes = np.array([own_size(use.term.node, shared) for use in uses], np.intp)
+        nats = np.array([use.term.nats for use in uses])
+        nats[[counts[use.term] > are_present and use.term.nats > _REUSE_NATS for use in uses]] = (
+            _REUSE_NATS
+        )
+        return charge(nats, nodes), self.breeder.toll(nats), nodes + WEIGHT_NODES
+
+    def _market(self, offers: list[Use], sample: Sample | None) -> Market:
+        design, free = self._design(self.uses + offers), np.zeros(self.n_outputs)
+        weights = np.append(self.fit.weights, np.zeros(len(offers)))
+        hessian = design.hessian(self.fit.slopes, None if self.objective.is_regression else sample)
+        pull = hessian @ weights - design.gradient(self.fit.slopes, weights)
+        costs = zip(self._costs(self.uses, True), self._costs(offers, False), strict=True)
+        charges, tolls, nodes = (np.concatenate([free, *pair]) for pair in costs)
+        return Market(hessian, pull, charges, tolls, nodes, self.n_outputs, len(self.fit.weights))
+
+    def _try(self, basket: Basket, offers: list[Use], sample: Sample | None) -> bool:
+        """Adopt the basket if the true loss bears out the quadratic model."""
+        market, listed = basket.market, self.uses + offers
+        finished = {use.term: use.term for use in self.uses}
+        by_node = {term.node: term for term in finished}
+        chosen: dict[Use, float] = {}
+        extra = -market.charges[: market.n_present].sum()
+        for index, weight in list(zip(basket.kept, basket.weights, strict=True))[self.n_outputs :]:
+            term, output = listed[index - self.n_outputs]
+            if term not in finished:
+                stake = weight**2 * market.hessian[index, index] + 1e-9
+                tolerance = min(math.sqrt((0.05 + 2e-4 * self.fit.loss) / stake), 0.05)
+                if not (safe := self.workshop.finished(term, tolerance)):
+                    self._unsafe_shapes.add(self._shapes[term])
+                    continue
+                finished[term] = by_node.setdefault(safe.node, safe)
+            use = Use(finished[term], output)
+            chosen[use] = chosen.get(use, 0) + weight
+            extra += market.charges[index]
+        if (uses := list(chosen)) == self.uses or not self.limit.holds(uses):
+            return False
+        design = self._design(uses)
+        weights = np.array([*basket.weights[: self.n_outputs], *chosen.values()])
+        fit, refund = (
+            linear.solve(design, self.objective, weights, sample),
+            basket.refund(self.refund),
+        )
+        if self.fit.loss - fit.loss <= 0.02 + refund * extra * (0.5 if extra > 0 else 1):
+            return False
+        self.refund = refund
+        self._adopt(uses, design, fit, sample)
+        return True

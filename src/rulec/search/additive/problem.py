@@ -1,0 +1,82 @@
+"""The target as the search sees it, and a stage's scores on any rows."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rulec.arrays import Array, Floats
+from rulec.rule.evaluate import Evaluator
+from rulec.rule.node import Node
+from rulec.rule.rule import Function
+from rulec.search.additive.linear import Design
+from rulec.search.additive.path import Stage
+from rulec.search.digits import shortest_near
+from rulec.search.objective import Objective
+from rulec.table.dataset import Dataset
+
+_CLAMP_MARGIN = 0.1  # How far beyond the targets' range a regression may answer, in ranges.
+
+
+@dataclass
+class Problem:
+    """The training rows, with the classes in the search's own order."""
+
+    data: Dataset
+    classes: Array
+    functions: tuple[Function, ...]
+
+    @cached_property
+    def centre(self) -> float:
+        return 0.0 if self.data.n_classes else self.data.signature.fallback
+
+    @cached_property
+    def unit(self) -> float:
+        if self.data.n_classes:
+            return 1.0
+        gaps = self.data.target - self.centre
+        largest = float(np.abs(gaps).max()) or 1.0
+        return (
+            largest * math.sqrt(np.average((gaps / largest) ** 2, weights=self.data.weights)) or 1.0
+        )
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        low, high = float(self.data.target.min()), float(self.data.target.max())
+        margin = _CLAMP_MARGIN * (high - low)
+        floor = shortest_near(low - margin, margin / 2)
+        return max(floor, 0) if low >= 0 else floor, shortest_near(high + margin, margin / 2)
+
+    def objective(self, data: Dataset) -> Objective:
+        if not data.n_classes:
+            return Objective(((data.target - self.centre) / self.unit)[None], data.weights, True)
+        return Objective.of_classes(data.target, data.n_classes, data.weights)
+
+
+class Rows:
+    """The stages' terms on any set of rows."""
+
+    def __init__(self, problem: Problem, data: Dataset, objective: Objective | None = None) -> None:
+        self.problem, self.data = problem, data
+        self.objective = objective or problem.objective(data)
+        self.evaluate = Evaluator(data.signature, data.columns, problem.functions)
+        self._values: dict[Node, Floats] = {}
+
+    def design(self, stage: Stage) -> Design:
+        values = {}
+        for term, _ in stage.uses:
+            if term.node not in self._values:
+                raw = (self.evaluate(term.node) - term.mean) / term.deviation
+                self._values[term.node] = np.clip(np.nan_to_num(raw), -1e12, 1e12)
+            values[term.node] = self._values[term.node]
+        self._values = values
+        columns, outputs = [values[u.term.node] for u in stage.uses], [u.output for u in stage.uses]
+        return Design(columns, outputs, len(self.objective.targets), len(self.data), stage.ridge)
+
+    def scores(self, stage: Stage) -> Floats:
+        scores, problem = self.design(stage).scores(stage.weights), self.problem
+        if not self.objective.is_regression:
+            return scores
+        low, high = ((limit - problem.centre) / problem.unit for limit in problem.limits)
+        return np.clip(scores, low, high)

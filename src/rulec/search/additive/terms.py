@@ -1,0 +1,162 @@
+"""A term: an expression, made safe and short, with its values on the training rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rulec.arrays import Array, Floats
+from rulec.rule.evaluate import Evaluator
+from rulec.rule.interval import UNBOUNDED, Interval, bounds
+from rulec.rule.node import Node, apply, const, feature, rewrite, size, walk
+from rulec.rule.operators import COMPARISON, OPERATORS
+from rulec.rule.rule import Function
+from rulec.rule.simplify import simplify
+from rulec.search.digits import roundings, shortest_near, threshold_between
+from rulec.search.language import numeric_inputs
+from rulec.search.sentence import plain_constants
+from rulec.table.dataset import Dataset
+
+_POLE_MARGIN = 1.0  # No pole may lie within this many ranges of a column's range.
+_GROWTH_MARGIN, _MOST_GROWTH = 0.1, 100  # Nor may a term grow this much, this near to it.
+_LARGEST_TERM = 80
+
+
+@dataclass(eq=False)
+class Term:
+    node: Node
+    codons: Array
+    nats: float
+    values: Floats
+    """Standardised by `mean` and `deviation`."""
+    mean: float
+    deviation: float
+
+
+def well_scaled_inputs(data: Dataset) -> list[Node]:
+    """The numeric columns, shifted or scaled where float32 could not otherwise work with them."""
+    inputs = []
+    for node in numeric_inputs(data):
+        values = data.columns[node.column][:4096]
+        values = values[np.isfinite(values)]
+        centre = data.signature.features[node.column].fill
+        gaps = np.abs(values / 2 - centre / 2)
+        spread = 2 * float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
+        if abs(centre) > 3000 * spread:
+            node = apply("sub", node, const(shortest_near(centre, spread)))
+        if not 1e-9 < spread < 1e9:
+            power = min(-round(math.log10(max(min(spread, 1e300), 1e-300))), 300)
+            node = apply("mul", node, const(float(f"1e{power}")))
+        inputs.append(node)
+    return inputs
+
+
+def _replaced(root: Node, old: Node, new: Node) -> Node:
+    return rewrite(root, lambda node: new if node == old else node)
+
+
+def _simpler_forms(node: Node) -> list[Node]:
+    if node.op == "clamp":
+        value, low, high = node.args
+        return [apply("max", value, low), apply("min", value, high)]
+    is_reducible = node.op in ("min", "max", "abs", "add", "sub", "and", "or")
+    return [arg for arg in node.args if arg.op != "const"] if is_reducible else []
+
+
+class Workshop:
+    """Turns the kernel's expressions into terms for one set of rows."""
+
+    def __init__(self, data: Dataset, functions: Sequence[Function]) -> None:
+        self.evaluate = Evaluator(data.signature, data.columns, functions)
+        self.functions = functions
+        self.shares = data.weights / data.weights.sum()
+        self._ranges: dict[Node, Interval] = {}
+
+    def term(self, node: Node, codons: Array, nats: float) -> Term | None:
+        values = self.evaluate(node)
+        with np.errstate(all="ignore"):
+            mean = float(values @ self.shares)
+            values = values - mean
+            deviation = math.sqrt(values**2 @ self.shares)
+        if not 1e-12 * abs(mean) < deviation < math.inf:
+            return None
+        return Term(node, codons, nats, values / deviation, mean, deviation)
+
+    def finished(self, term: Term, tolerance: float) -> Term | None:
+        """The term with short constants and no pole near the data, if it can be made so.
+        Its standardised values may move by `tolerance`, as a root mean square."""
+        short = self._shortened(self._trimmed(term, tolerance), tolerance)
+        node = self._guarded(simplify(plain_constants(short)))
+        result = term if node == term.node else node and self.term(node, term.codons, term.nats)
+        return (
+            result
+            if result and size(result.node) <= _LARGEST_TERM and self.is_safe(result)
+            else None
+        )
+
+    def is_safe(self, term: Term) -> bool:
+        low, high = self._bounds(term.node, _GROWTH_MARGIN)
+        return bool(high - low <= _MOST_GROWTH * term.deviation * np.ptp(term.values))
+
+    def _bounds(self, root: Node, margin: float) -> Interval:
+        leaves = {}
+        for column in {node.column for node in walk(root) if node.op == "feature"}:
+            if (node := feature(column)) not in self._ranges:
+                values = self.evaluate(node)
+                self._ranges[node] = np.fmin.reduce(values), np.fmax.reduce(values)
+            low, high = map(float, self._ranges[node])
+            leaves[node] = low - margin * (high - low), high + margin * (high - low)
+        return bounds(root, leaves, self.functions)
+
+    def _guarded(self, root: Node) -> Node | None:
+        def guard(node: Node) -> Node:
+            if not node.args or self._bounds(node, _POLE_MARGIN) != UNBOUNDED:
+                return node
+            for index in reversed(range(len(node.args))):
+                values = self.evaluate(operand := node.args[index])
+                nearest = float(values.min() if values.min() >= 0 else min(values.max(), 0))
+                floor = const(shortest_near(nearest / 2, abs(nearest) / 5))
+                held = apply("max" if values.min() >= 0 else "min", operand, floor)
+                trial = node._replace(args=(*node.args[:index], held, *node.args[index + 1 :]))
+                if self._bounds(trial, _POLE_MARGIN) != UNBOUNDED:
+                    return trial
+            return node
+
+        if self._bounds(root, _POLE_MARGIN) == UNBOUNDED:
+            root = rewrite(root, guard)
+            return None if self._bounds(root, _POLE_MARGIN) == UNBOUNDED else root
+        return root
+
+    def _is_near(self, trial: Term | None, term: Term, tolerance: float) -> bool:
+        return trial is not None and (trial.values - term.values) ** 2 @ self.shares <= tolerance**2
+
+    def _trimmed(self, term: Term, tolerance: float) -> Term:
+        """The term without operations that change next to nothing, such as an idle `min`."""
+        for node in dict.fromkeys(walk(term.node)):
+            for simpler in _simpler_forms(node):
+                trial = self.term(_replaced(term.node, node, simpler), term.codons, term.nats)
+                if trial and self._is_near(trial, term, tolerance):
+                    return self._trimmed(trial, tolerance / 2)
+        return term
+
+    def _shortened(self, term: Term, tolerance: float) -> Node:
+        root = term.node
+        fitted = [node for node in walk(root) if node.op == "const" and node.column]
+        for constant in dict.fromkeys(reversed(fitted)):
+            if (cut := self._threshold(root, constant)) is not None:
+                root = _replaced(root, constant, const(cut))
+                continue
+            for value in roundings(constant.value):
+                rounded = _replaced(root, constant, const(value))
+                if self._is_near(self.term(rounded, term.codons, term.nats), term, tolerance):
+                    root = rounded
+                    break
+        return root
+
+    def _threshold(self, root: Node, constant: Node) -> float | None:
+        for node in walk(root):
+            is_order = node.op in OPERATORS and OPERATORS[node.op].precedence == COMPARISON
+            if is_order and node.op not in ("eq", "ne") and node.args[1] == constant:
+                return threshold_between(self.evaluate(node.args[0]), constant.value, node.op)
+        return None

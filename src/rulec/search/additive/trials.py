@@ -1,0 +1,95 @@
+"""Paths grown side by side and judged on other rows, until more nodes stop paying."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from rulec.arrays import Floats
+from rulec.search.additive.path import Path, Stage
+from rulec.search.additive.problem import Rows
+from rulec.search.run import Monitor
+
+_STEPS_PER_ROUND = 5
+
+
+class Trial:
+    def __init__(self, path: Path, judge: Rows, leniency: float = 0) -> None:
+        """`leniency` mixes in the path's training error, which steadies a small judge's verdict."""
+        self.path, self.judge, self.leniency = path, judge, leniency
+        self.errors: list[Floats] = []
+        """For each stage, the judge's total squared error and total misses."""
+
+    def grow(self, nodes: int, monitor: Monitor) -> None:
+        path, objective = self.path, self.judge.objective
+        for _ in range(_STEPS_PER_ROUND):
+            if path.stages[-1].nodes >= nodes or path.is_spent or monitor.should_stop():
+                break
+            path.step()
+        for stage in path.stages[len(self.errors) :]:
+            scores = self.judge.scores(stage)
+            squared, misses = objective.squared_errors(scores), objective.misses(scores)
+            squared = (1 - self.leniency) * squared + self.leniency * stage.squared_error
+            self.errors.append(np.array([squared, misses]) @ objective.weights)
+
+    def best_within(self, nodes: float) -> Stage:
+        return self.path.stages[int(self.best_indices(np.array([nodes]))[0])]
+
+    def best_indices(self, sizes: Floats) -> np.ndarray:
+        """For each size, the stage within it that fits its own rows best."""
+        nodes, errors = np.array([(stage.nodes, stage.error) for stage in self.path.stages]).T
+        indices: np.ndarray = np.where(nodes <= sizes[:, None], errors, np.inf).argmin(axis=1)
+        return indices
+
+
+class Curve(NamedTuple):
+    """Errors on the judges' rows for each size from 0 up, and the size that pays best."""
+
+    squared: Floats
+    misses: Floats
+    best: int
+
+
+class Tariff(NamedTuple):
+    """The trade between a rule's error and its size."""
+
+    price: float
+    """The share of the error that the first nodes must each save."""
+    knee: float
+    """The size at which the mean price of a node has doubled."""
+    floor: float
+    """Errors far below this share of a constant's are not worth chasing."""
+    fixed: float = 0.0
+    """Error that no size removes and the judge does not see."""
+
+    def best(self, errors: Floats) -> int:
+        """The size that pays best, given the error at each size from 0 up."""
+        errors, sizes = errors + self.fixed, np.arange(len(errors))
+        costs = np.log(errors + self.floor * errors[0] + 1e-300)
+        return int((costs + self.price * sizes * (1 + sizes / self.knee)).argmin())
+
+
+def grow(
+    trials: Sequence[Trial],
+    tariff: Tariff,
+    patience: float,
+    pool: Executor,
+    monitor: Monitor,
+    report: Callable[[float, int, float], None],
+) -> Curve:
+    """Stops once the paths are `patience` times as large as the best size so far. Calls `report`
+    with the share that seems done, the best size and its error."""
+    slack = 12 + 3 * trials[0].path.n_outputs + int(tariff.knee - 150) // 4
+    reach, total = slack, sum(trial.judge.objective.weights.sum() for trial in trials)
+    while True:
+        list(pool.map(Trial.grow, trials, [reach] * len(trials), [monitor] * len(trials)))
+        sizes = np.arange(max(s.nodes for trial in trials for s in trial.path.stages) + 1.0)
+        by_trial = [np.array(trial.errors)[trial.best_indices(sizes)] for trial in trials]
+        squared, misses = np.sum(by_trial, axis=0).T / total
+        best = tariff.best(squared)
+        report(reach / (patience * best + slack + reach / 3), best, squared[best] + tariff.fixed)
+        is_spent = all(trial.path.is_spent for trial in trials)
+        if reach >= patience * best + slack or is_spent or monitor.should_stop():
+            return Curve(squared, misses, best)
+        reach += reach // 4 + 4

@@ -1,0 +1,33 @@
+"""Short decimals."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from rulec.arrays import Floats
+
+
+def roundings(value: float) -> Iterator[float]:
+    """The value to one significant digit, to two, and so on until it is exact."""
+    for digits in range(17):
+        yield (rounded := float(f"{value:.{digits}e}"))
+        if rounded == value:
+            return
+
+
+def shortest_near(value: float, tolerance: float) -> float:
+    if abs(value) <= tolerance:
+        return 0.0
+    return next((each for each in roundings(value) if abs(each - value) <= tolerance), value)
+
+
+def threshold_between(values: Floats, threshold: float, op: str) -> float:
+    """A short number that cuts the values where `values op threshold` does, well inside the gap."""
+    is_above = values >= threshold if op in ("lt", "ge") else values > threshold
+    low = float(np.max(values, where=~is_above, initial=-math.inf))
+    high = float(np.min(values, where=is_above, initial=math.inf))
+    if not math.isfinite(high - low):
+        return threshold
+    cut = shortest_near(low + (high - low) / 2, 0.3 * (high - low))
+    return cut if low < cut < high else threshold

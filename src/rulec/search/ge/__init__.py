@@ -1,0 +1,167 @@
+"""Grammatical evolution of a whole rule, which stays a sentence of the user's grammar.
+
+Islands evolve apart, each with a share of the rows held out. Their held-out errors choose the
+size, and their best rules found a last population on all the rows.
+"""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.random import Generator
+
+from rulec.arrays import Floats
+from rulec.limits import MAX_CODONS, MAX_NODES
+from rulec.native.kernel import Genomes, Kernel, load_library
+from rulec.native.threads import Team
+from rulec.rule.node import Node
+from rulec.rule.rule import Rule
+from rulec.rule.simplify import simplify
+from rulec.search.constants import Constants
+from rulec.search.folds import Split, capped, inner_splits, with_evidence_weights
+from rulec.search.ge.descent import descend
+from rulec.search.ge.island import Island
+from rulec.search.ge.reading import reading_of
+from rulec.search.language import tables_for
+from rulec.search.run import Candidate, Outcome, Run
+from rulec.search.seeding import genome_of, numbers_in, sentence_genome
+from rulec.search.sentence import is_finite, no_rule_found, plain_constants, rule_of
+from rulec.table.dataset import Dataset
+
+ISLANDS = 4
+_FRONT_POINTS = 16
+_MOST_ROWS = 20_000
+
+
+def search(run: Run) -> Outcome:
+    with run.pool() as pool, Team(run.threads) as team:
+        return _Search(run).outcome(pool, team)
+
+
+class _Search:
+    def __init__(self, run: Run) -> None:
+        self.run, self.tables = run, tables_for(run)
+        self.data = with_evidence_weights(capped(run.data, _MOST_ROWS))
+        self.reading = reading_of(
+            self.tables, self.data, numbers_in(run.start) if run.start else []
+        )
+        self.descends = self.tables.has_constants and self.reading.is_smooth
+        self.library = load_library(self.tables, with_slopes=self.descends)
+        self.limit = min(run.options.max_nodes or MAX_NODES, MAX_NODES)
+        self.length = min(
+            run.options.genome_length + int(self.tables.symbols["least"][0]), MAX_CODONS
+        )
+        self.generations_run = 0
+
+    def _kernel(
+        self, data: Dataset, team: Team | None = None, counts_misses: bool = False
+    ) -> Kernel:
+        rows = self.reading.rows(self.tables, data)
+        if counts_misses and data.n_classes:
+            self.reading.count_misses(rows, data)
+        kernel = Kernel(self.library, self.tables, rows, team)
+        kernel.max_size = self.limit - self.reading.overhead
+        return kernel
+
+    def _evolved(
+        self, data: Dataset, rng: Generator, migrants: Genomes | None, team: Team | None = None
+    ) -> Island:
+        """Restart when progress stalls, and stop when a restart has brought nothing either."""
+        options, monitor = self.run.options, self.run.monitor
+        data = capped(data, (1024 if self.descends else 4096) * (2 if team else 1))
+        kernel = self._kernel(data, team)
+        if not self.descends:
+            kernel.remember_scores()
+        island = Island(
+            kernel, data, (options.population, self.length), self.reading.is_smooth, rng
+        )
+        island.restart(migrants)
+        record, best, stalled = island.record, math.inf, 0
+        for _ in range(options.generations - 1):
+            if monitor.should_stop():
+                break
+            island.breed()
+            stalled = 0 if island.record < record - 0.01 else stalled + 1
+            record = record if stalled else island.record
+            if stalled >= options.patience:
+                if record > best - 0.01 or self.descends:
+                    break
+                island.restart(island.front.genomes if team else None)
+                record, best, stalled = island.record, record, 0
+            self.generations_run += 1
+            loss = float(island.front.reports["loss"].min(initial=np.inf))
+            if team:
+                monitor.record(loss)
+            expected = (ISLANDS + 1) * min(options.generations, 4 * options.patience)
+            monitor.show(1 - 0.2 ** (self.generations_run / expected), f"loss {loss:.4g}")
+        return island
+
+    def outcome(self, pool: ThreadPoolExecutor, team: Team) -> Outcome:
+        data, start = self.data, self.run.start
+        kernel = self._kernel(data, team)
+        seed = start and genome_of(start, kernel, self.length, self.reading.numbers)
+        seed = seed and Genomes(seed.codons, seed.constants if self.tables.has_constants else None)
+        splits = inner_splits(data, ISLANDS) or [Split(data, data, np.ones(len(data), bool))]
+        last_rng, *rngs = np.random.default_rng(self.run.seed).spawn(len(splits) + 1)
+        trains = [split.train for split in splits]
+        islands = list(pool.map(self._evolved, trains, rngs, [seed] * len(splits)))
+        migrants = Genomes.joined([*(i.front.genomes for i in islands), *([seed] if seed else [])])
+        front = self._evolved(data, last_rng, migrants, team).front
+        if self.descends:
+            front.reports["loss"] = descend(kernel, front.genomes, 10)
+        sizes = front.reports["size"]
+        if not len(sizes):
+            raise no_rule_found(self.run.options.max_nodes)
+        held_out = self._held_out_errors(islands, splits, sizes)
+        best = self._best(front.reports["loss"], held_out, sizes)
+        rows = np.unique([best, *np.linspace(0, len(sizes) - 1, _FRONT_POINTS).astype(int)])
+        candidates: list[Candidate] = []
+        chosen = 0
+        for row, tree in zip(rows, kernel.decode(front.genomes[rows]), strict=True):
+            if rule := tree and self._rule(tree, kernel):
+                chosen = len(candidates) if row <= best else chosen
+                candidates.append(Candidate(rule, float(held_out[row])))
+        if not candidates:
+            raise no_rule_found(self.run.options.max_nodes)
+        return Outcome(candidates, chosen)
+
+    def _held_out_errors(self, islands: list[Island], splits: list[Split], sizes: Floats) -> Floats:
+        """For each size, the error of the islands' best rules within it."""
+        totals, baseline = np.zeros(len(sizes)), self.data.baseline
+        for island, split in zip(islands, splits, strict=True):
+            kernel = self._kernel(split.held, counts_misses=True)
+            errors = (
+                kernel.score(island.front.genomes)["loss"].astype(np.float64) / kernel.rows.unit**2
+            )
+            errors = np.append(
+                baseline, np.minimum(errors, 1 if self.data.n_classes else 10 * baseline)
+            )
+            errors[0] = errors[min(1, len(errors) - 1)]
+            totals += (
+                errors[island.front.reports["size"].searchsorted(sizes, "right")]
+                * split.held.weights.sum()
+            )
+        return totals / sum(split.held.weights.sum() for split in splits)
+
+    def _best(self, losses: Floats, held_out: Floats, sizes: Floats) -> int:
+        """The point whose held-out error, steadied by its training loss, pays best for its size."""
+        floor = 0.05 if self.data.n_classes else 1e-7 * self.data.baseline + 1e-300
+        own = np.log(losses.astype(np.float64) + (0.05 if self.data.n_classes else 1e-7))
+        LEN, PR = eval(__import__("os").environ.get("G", "0.3,0.003"))
+        self.run.monitor.debug = (own, np.log(held_out + floor), sizes, len(self.data))
+        return int(((1 - LEN) * np.log(held_out + floor) + LEN * own + PR * sizes).argmin())
+
+    def _rule(self, tree: Node, kernel: Kernel) -> Rule | None:
+        """With short constants, and tidied if the result is still a sentence of the grammar."""
+        constants = Constants(
+            rule_of(self.reading.steps(tree), self.tables, self.data), capped(self.data, 4096)
+        )
+        if constants.values:
+            constants.shorten()
+        rule = constants.result()
+        sentence = rule.steps[0].value
+        if (tidy := simplify(sentence)) != sentence and sentence_genome(tidy, kernel, self.length):
+            rule = rule_of(
+                (rule.steps[0]._replace(value=tidy), *rule.steps[1:]), self.tables, self.data
+            )
+        return rule if rule.size <= self.limit and is_finite(rule, self.run.data) else None

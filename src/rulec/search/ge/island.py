@@ -1,0 +1,148 @@
+"""One population of whole rules, with the best that it has seen at every size."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from rulec.arrays import Array
+from rulec.native.kernel import Genomes, Kernel
+from rulec.rule.interval import Interval, bounds
+from rulec.rule.node import Node, feature
+from rulec.search.ge.descent import descend
+from rulec.search.genetics import tournament_ranks
+from rulec.search.subtrees import Derivations, creep, hoist, insert, random_derivations, splice
+from rulec.table.dataset import Dataset
+
+_PRICE = 0.002  # The share of its loss that each node of a rule must save.
+_LAW = 1e-3  # A fit that leaves less of the variance than this may have a pole.
+
+
+class Crowd(NamedTuple):
+    genomes: Genomes
+    reports: Array
+
+    def rows(self, rows: Array | slice) -> "Crowd":
+        return Crowd(self.genomes[rows], self.reports[rows])
+
+    def plus(self, other: "Crowd") -> "Crowd":
+        genomes = Genomes.joined([self.genomes, other.genomes])
+        return Crowd(genomes, np.concatenate([self.reports, other.reports]))
+
+
+class Island:
+    def __init__(
+        self, kernel: Kernel, data: Dataset, shape: tuple[int, int], is_smooth: bool, rng: Generator
+    ) -> None:
+        self.kernel, self.data, self.shape, self.rng = kernel, data, shape, rng
+        self.stores = kernel.tables.has_constants
+        self.descends = self.stores and is_smooth
+        self.floor = 1e-7 if kernel.rows.loss == "SQUARED" else 0.05
+        self.is_safe: dict[int, bool] = {}
+        self.ranges = {} if data.n_classes else _ranges(data)
+        self.donors = self._random(4 * shape[0], 16)
+        self.front = Crowd(self.donors.genomes[:0], self.donors.reports[:0])
+        """The rules that no smaller one matches, smallest first."""
+        self.crowd = self.front
+
+    def _random(self, count: int, budget: int) -> Derivations:
+        budget = min(budget + int(self.kernel.tables.symbols["least"][0]), self.shape[1])
+        return random_derivations(
+            self.rng, self.kernel, (count, self.shape[1]), budget, self.stores
+        )
+
+    def costs(self, reports: Array) -> Array:
+        costs: Array = (
+            np.log(reports["loss"].astype(np.float64) + self.floor) + _PRICE * reports["size"]
+        )
+        return costs
+
+    @property
+    def record(self) -> float:
+        return float(self.costs(self.crowd.reports).min(initial=np.inf))
+
+    def restart(self, migrants: Genomes | None = None) -> None:
+        """A new population of valid rules from short to long. The front is kept apart."""
+        size, length = self.shape
+        parts = [self._random(size // 3 + 1, length // share).genomes for share in (16, 8, 3)]
+        self.crowd = self.crowd.rows(slice(0))
+        self._admit(Genomes.joined([*parts, migrants] if migrants else parts))
+
+    def breed(self) -> None:
+        if not len(self.crowd.reports):
+            self.restart()
+            return
+        rng, size = self.rng, self.shape[0]
+        parents = Derivations.of(self.crowd.genomes, self.kernel)
+        if rng.random() < 0.2:
+            self.donors = self._random(4 * size, 16)
+        rows = tournament_ranks(rng, len(parents), 4, size)
+        rows[::4] = rng.choice(_unbeaten(self.crowd.reports), len(rows[::4]))
+        shares = np.array(
+            [0.15, 0.3, 0.25, 0.08, 0.22 * self.stores * (0.4 if self.descends else 1)]
+        )
+        crossed, mutated, grown, cut, nudged = np.split(
+            rows, (size * shares.cumsum() / shares.sum())[:-1].round().astype(int)
+        )
+        is_constant = self.kernel.tables.is_constant[parents.symbols[nudged]]
+        children = [
+            splice(rng, parents, crossed, parents),
+            splice(rng, parents, mutated, self.donors),
+            insert(rng, parents, grown, self.donors),
+            hoist(rng, parents, cut),
+            creep(rng, parents.genomes[nudged], is_constant),
+        ]
+        self._admit(Genomes.joined(children))
+
+    def _admit(self, genomes: Genomes) -> None:
+        """Score newcomers, and keep the best of each shape."""
+        reports = self.kernel.score(genomes)
+        if self.descends:
+            reports["loss"] = descend(self.kernel, genomes, 2)
+        everyone = self.crowd.plus(Crowd(genomes, reports))
+        everyone = self._without_poles(everyone.rows(np.isfinite(everyone.reports["loss"])))
+        reports = everyone.reports
+        order = self.costs(reports).argsort(kind="stable")
+        order = order[np.sort(np.unique(reports["shape"][order], return_index=True)[1])]
+        if self.descends or not self.stores:  # One rule can have many spellings.
+            losses = np.log(reports["loss"][order] + self.floor).round(4 if self.descends else 7)
+            order = order[np.sort(np.unique(losses, return_index=True)[1])]
+        is_kept = np.arange(len(order)) < self.shape[0]
+        is_kept[_unbeaten(reports[order])] = True
+        self.crowd = everyone.rows(order[is_kept])
+        known = self.front.plus(self.crowd.rows(_unbeaten(self.crowd.reports)))
+        self.front = known.rows(_unbeaten(known.reports))
+
+    def _without_poles(self, crowd: Crowd) -> Crowd:
+        """Drop the leading regressions that have a pole or blow up within the columns' ranges."""
+        while self.ranges:
+            reports = crowd.reports
+            leaders = [row for row in _unbeaten(reports) if reports["key"][row] not in self.is_safe]
+            leaders = [row for row in leaders if reports["loss"][row] > _LAW]
+            trees = self.kernel.decode(crowd.genomes[leaders])
+            for row, tree in zip(leaders, trees, strict=True):
+                self.is_safe[reports["key"][row]] = tree is not None and self._is_tame(tree)
+            unsafe = [
+                row for row in _unbeaten(reports) if not self.is_safe.get(reports["key"][row], True)
+            ]
+            if not unsafe:
+                break
+            crowd = crowd.rows(~np.isin(reports["shape"], reports["shape"][unsafe]))
+        return crowd
+
+    def _is_tame(self, tree: Node) -> bool:
+        low, high = bounds(tree, self.ranges, self.kernel.tables.functions)
+        return bool(high - low <= 300 * np.ptp(self.data.target))
+
+
+def _ranges(data: Dataset) -> dict[Node, Interval]:
+    known = (column[np.isfinite(column)] for column in data.columns)
+    return {feature(i): (float(v.min()), float(v.max())) for i, v in enumerate(known) if len(v)}
+
+
+def _unbeaten(reports: Array) -> Array:
+    """The rows with a lower loss than every smaller one, smallest first."""
+    order = np.lexsort((reports["loss"], reports["size"]))
+    losses = reports["loss"][order]
+    rows: Array = order[losses < 0.9999 * np.minimum.accumulate(np.append(np.inf, losses))[:-1]]
+    return rows

@@ -1,0 +1,84 @@
+"""How a grammar's sentences answer the task, and so which loss judges them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from rulec.errors import RulecError
+from rulec.grammar.sentences import Sampler
+from rulec.grammar.tables import Tables
+from rulec.native.kernel import Rows
+from rulec.rule.decisions import by_nearest, by_scores, by_sign, written_numbers
+from rulec.rule.node import Node, is_truth, named
+from rulec.rule.rule import SCORE, VALUE, Step
+from rulec.search.language import input_values
+from rulec.search.numbering import number_classes
+from rulec.search.sentence import numbered_steps
+from rulec.table.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Reading:
+    numbers: list[float]
+    """The number that stands for each class; empty for regression."""
+    is_by_sign: bool = False
+    is_smooth: bool = True
+    """Whether constants can be fitted by descent. If not, the loss counts wrong classes."""
+    overhead: int = 0
+    """The nodes that turn a sentence's value into a class."""
+
+    def steps(self, tree: Node) -> tuple[Step, ...]:
+        if not self.is_by_sign:
+            return numbered_steps(tree, self.numbers)
+        return (Step(SCORE, tree), by_scores(2)) if self.is_smooth else (by_sign(tree),)
+
+    def rows(self, tables: Tables, data: Dataset) -> Rows:
+        inputs = input_values(tables.inputs, data, self.numbers)
+        rows = Rows(inputs, len(tables.inputs), data.weights / data.weights.sum())
+        if self.is_smooth and self.is_by_sign:
+            rows.aim_at_signs(2.0 * data.target - 1)
+        elif self.is_smooth:
+            rows.aim_at_values(np.take(self.numbers, data.target) if self.numbers else data.target)
+        else:
+            self.count_misses(rows, data)
+        return rows
+
+    def count_misses(self, rows: Rows, data: Dataset) -> None:
+        ordered = sorted(self.numbers)
+        cuts = [0.0] if self.is_by_sign else [(a + b) / 2 for a, b in pairwise(ordered)]
+        edges, target = np.array([-np.inf, *cuts, np.inf]), np.take(self.numbers, data.target)
+        ranks = np.searchsorted(ordered, target)
+        rows.aim_at_intervals(target, edges[ranks], edges[ranks + 1])
+
+
+def _outcomes(node: Node) -> Iterator[Node]:
+    if node.op == "if":
+        for arg in node.args[1:]:
+            yield from _outcomes(arg)
+    else:
+        yield node
+
+
+def reading_of(tables: Tables, data: Dataset, numbers: list[float]) -> Reading:
+    """`numbers` are the classes' numbers if a starting rule has fixed them."""
+    if not data.n_classes:
+        if "class" in tables.assigned:
+            raise RulecError(f"{tables.grammar.name} picks a class, but the task is regression")
+        return Reading([])
+    outcomes = [
+        node for step in Sampler(tables.grammar).samples(30) for node in _outcomes(step.value)
+    ]
+    indices = [float(index) for index in range(data.n_classes)]
+    if any(node.op == "label" for node in outcomes):
+        return Reading(indices, is_smooth=False)
+    for spelled in (written_numbers(data.signature), indices):
+        if all(node.op == "const" and node.value in spelled for node in outcomes):
+            return Reading(spelled, is_smooth=False)
+    is_logical = any(map(is_truth, outcomes)) and "add" not in {call.op for call in tables.calls}
+    is_smooth = tables.has_constants and not is_logical and not all(map(is_truth, outcomes))
+    if data.n_classes == 2 and VALUE not in tables.assigned and not numbers:
+        return Reading(indices, True, is_smooth, by_sign(named(SCORE)).size - (not is_smooth))
+    numbers = numbers or number_classes(data)
+    return Reading(numbers, False, is_smooth, by_nearest(numbers).size)

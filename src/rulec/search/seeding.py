@@ -1,0 +1,79 @@
+"""A user's rule as the starting point of a search."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rulec.errors import RulecError
+from rulec.grammar.derivation import derivations
+from rulec.native.kernel import Genomes, Kernel
+from rulec.rule.node import Node, branches, const, label, rewrite, walk
+from rulec.rule.rule import CLASS, SCORE, VALUE, Rule
+from rulec.rule.simplify import inlined
+
+_MOST_HINTS = 100
+
+
+def expressions_in(rule: Rule) -> list[Node]:
+    """The rule's sub-expressions that could be terms of a sum."""
+    nodes = (node for root in inlined(rule, expand_calls=True).values() for node in walk(root))
+    parts = (node for node in dict.fromkeys(nodes) if node.op not in ("const", "category"))
+    usable = (p for p in parts if all(node.op not in ("label", "argmax") for node in walk(p)))
+    return list(usable)[::-1][:_MOST_HINTS]
+
+
+def numbers_in(rule: Rule) -> list[float]:
+    """The class numbers of a rule that picks the class nearest to `value`, else nothing."""
+    pairs, last = branches(rule.steps[-1].value)
+    order = [
+        node.value for node in [*(outcome for _, outcome in pairs), last] if node.op == "label"
+    ]
+    has_value = any(step.name == VALUE for step in rule.steps)
+    if not has_value or sorted(order) != list(range(len(rule.signature.classes))):
+        return []
+    first = next((node.value - 0.5 for node in walk(pairs[0][0]) if node.op == "const"), 0)
+    return [first + order.index(index) for index in range(len(order))]
+
+
+def sentence_genome(tree: Node, kernel: Kernel, length: int) -> Genomes | None:
+    """A genome that maps to the tree, if the tree is a sentence of the kernel's grammar."""
+
+    def rounded(root: Node | None) -> Node | None:
+        def narrow(node: Node) -> Node:
+            return const(float(f"{node.value:.5g}")) if node.op == "const" else node
+
+        return root and rewrite(root, narrow)
+
+    for choices in derivations(tree, kernel.tables.grammar):
+        if len(choices) <= length:
+            codons = np.resize([choice.alternative for choice in choices], (1, length))
+            values = [np.nan if choice.constant is None else choice.constant for choice in choices]
+            with np.errstate(over="ignore"):
+                genome = Genomes(
+                    codons.astype(np.uint16), np.resize(values, (1, length)).astype("f4")
+                )
+            if rounded(kernel.decode(genome)[0]) == rounded(tree):
+                return genome
+    return None
+
+
+def genome_of(rule: Rule, kernel: Kernel, length: int, numbers: Sequence[float]) -> Genomes:
+    values = inlined(rule, expand_calls=False)
+    trees = [values[name] for name in (VALUE, SCORE, CLASS) if name in values]
+    answer = trees[-1]
+    if numbers:
+        trees.append(
+            rewrite(answer, lambda n: const(numbers[int(n.value)]) if n.op == "label" else n)
+        )
+    if answer.args[1:] == (label(1), label(0)):  # The sign or truth of a bare expression.
+        trees += [
+            answer.args[0],
+            *answer.args[0].args[:1] * (answer.args[0].args[1:] == (const(0),)),
+        ]
+    for tree in trees:
+        if genome := sentence_genome(tree, kernel, length):
+            return genome
+    raise RulecError(
+        f"the starting rule is not a sentence of {kernel.tables.grammar.name} within {length} "
+        "codons; change the rule or the grammar, or use the additive method, which takes any rule"
+    )
