@@ -69,9 +69,8 @@ def written_rule(path: PathLike, data: Dataset) -> Rule:
 
 
 def _start(start: Rule | PathLike | None, data: Dataset) -> Rule | None:
-    if isinstance(start, Rule) or (
-        isinstance(start, str) and set(start) & set("=<>*(\n") and not os.path.exists(start)
-    ):
+    is_text = isinstance(start, str) and ("\n" in start or "=" in start)
+    if isinstance(start, Rule) or (is_text and not os.access(str(start), os.F_OK)):
         return parse_rule(str(start), data.signature)
     return None if start is None else written_rule(start, data)
 

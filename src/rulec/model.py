@@ -67,12 +67,20 @@ class Model:
         columns = encode(table, self.signature, self.rule.used_columns)
         return evaluate.probabilities(self.rule, columns)
 
-    def compare(self, table: Table) -> tuple[Array, Floats]:
-        """Predictions and targets, on the rows that have a target."""
+    def uncovered(self, table: Table) -> Array | None:
+        """For a set of IF-THEN rules, whether each row is left to the ELSE."""
+        if self.settings.get("method") != "gail":
+            return None
+        return evaluate.reaches_else(
+            self.rule, encode(table, self.signature, self.rule.used_columns)
+        )
+
+    def labelled(self, table: Table) -> tuple[Table, Floats]:
+        """The rows that have a target, and their targets."""
         truth = known_target(table, self.signature)
         if not (is_known := np.isfinite(truth)).any():
             raise RulecError(f"no row of {table.source} has a target")
-        return self.predict(table if is_known.all() else table.rows(is_known)), truth[is_known]
+        return table if is_known.all() else table.rows(is_known), truth[is_known]
 
     def error(self, predictions: Array, truth: Floats) -> float:
         return error(predictions, truth, bool(self.signature.classes))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rulec.errors import RulecError, suggestion
 from rulec.limits import MAX_CODONS
 
-METHODS = ("additive", "ge", "classic")
+METHODS = ("additive", "ge", "classic", "gail")
 
 
 class Setting(NamedTuple):
@@ -47,20 +47,27 @@ class Options:
     n_jobs: int | None = _setting("Threads; all cores unless set.", int, -64, 256, flag="threads")
     class_weight: Any = _setting("`balanced` gives every class equal weight.", object)
     population: int = _setting(
-        "Individuals in a generation.", int, 2, 100_000, additive=192, ge=200, classic=500
+        "Individuals in a generation.",
+        int,
+        2,
+        100_000,
+        additive=192,
+        ge=None,
+        classic=500,
+        gail=None,
     )
     generations: int = _setting(
         "The most generations; for additive, before each step.",
         int,
         1,
         additive=None,
-        ge=1000,
+        ge=None,
         classic=2000,
     )
     genome_length: int = _setting(
-        "Codons in a genome.", int, 2, MAX_CODONS, additive=28, ge=128, classic=200
+        "Codons in a genome.", int, 2, MAX_CODONS, additive=28, ge=96, classic=200
     )
-    patience: int = _setting("Generations without progress before a restart.", int, 1, ge=15)
+    patience: int = _setting("Generations without progress before a restart.", int, 1, ge=10)
     start: Any = _setting(
         "A written rule or a saved model to start from.", str, additive=None, ge=None, classic=None
     )
@@ -69,7 +76,23 @@ class Options:
     tournament: int = _setting(
         "Rivals for each parenthood: 10, or 4 in a population of up to 100.", int, 1, classic=None
     )
-    mutation_rate: float = _setting("The chance that a codon changes.", float, 0, 1, classic=0.05)
+    mutation_rate: float = _setting(
+        "The chance that a codon changes; for gail, that a new gene is a mutant.",
+        float,
+        0,
+        1,
+        classic=0.05,
+        gail=0.2,
+    )
+    published: bool = _setting("Run GAIL exactly as its paper does.", bool, gail=False)
+    levels: int = _setting(
+        "Q, the levels of a column: up to 10, or 6 as published.", int, 2, 256, gail=None
+    )
+    iterations: int = _setting("The most new genes in one population.", int, 1, gail=20_000)
+    gain: float = _setting(
+        "The cost of a wrong row: chosen, or 10 as published.", float, 0, 1e9, gail=None
+    )
+    max_conditions: int = _setting("The most conditions in a rule.", int, 1, 8, gail=3)
 
 
 SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in fields(Options)}

@@ -24,6 +24,7 @@ class Fold(NamedTuple):
     predictions: Array
     truth: Floats
     seconds: float
+    uncovered: Array | None
 
 
 def splits(target: Target, folds: int, seed: int) -> Iterator[tuple[Array, Array]]:
@@ -49,12 +50,13 @@ def run_fold(
     data = build_dataset(table.rows(train), known, selection, class_weight=options.class_weight)
     model = fit(data, options)
     seconds = time.perf_counter() - started
-    predictions = model.predict(table.rows(test))
+    held = table.rows(test)
+    predictions = model.predict(held)
     if target.classes:  # A fold may lack a rare class, which shifts its indices.
         predictions = np.take(
             [target.classes.index(c) for c in model.signature.classes], predictions
         )
-    return Fold(model, predictions, target.values[test], seconds)
+    return Fold(model, predictions, target.values[test], seconds, model.uncovered(held))
 
 
 def cross_validate(

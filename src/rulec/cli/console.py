@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from rulec.arrays import Array
     from rulec.search.run import Monitor
     from rulec.table.dataset import Dataset
 
@@ -22,6 +23,14 @@ def notice(message: str) -> None:
 
 def print_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result, indent=2))
+
+
+def coverage(uncovered: list["Array | None"]) -> tuple[dict[str, float], list[str]]:
+    """The share of rows that no IF-THEN rule covers, for JSON and as text, if there are such rules."""
+    parts = [part for part in uncovered if part is not None]
+    share = sum(int(part.sum()) for part in parts) / max(sum(map(len, parts)), 1)
+    text = f"Covered by no rule, and so answered by the else: {share:.2%} of rows."
+    return ({"uncovered": share}, [text]) if parts else ({}, [])
 
 
 def _listed(names: Iterable[str], most: int = 8) -> str:

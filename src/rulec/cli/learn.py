@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
-from rulec.cli.console import describe, json_option, notice, print_json, progress
+from rulec.cli.console import coverage, describe, json_option, notice, print_json, progress
 from rulec.options import SETTINGS, Options, resolved
 
 if TYPE_CHECKING:
@@ -181,14 +181,15 @@ def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None
                 raise click.Abort
     task, error = dataset.signature.task, pooled_error(results)
     nodes = median(fold.model.point.n_nodes for fold in results)
+    extra, lines = coverage([fold.uncovered for fold in results])
     if as_json:
         each = [
             {"error": pooled_error([f]), "n_nodes": f.model.point.n_nodes, "seconds": f.seconds}
             for f in results
         ]
         summary = {"method": options.method, "task": task, "error": error, "median_nodes": nodes}
-        print_json(summary | {"baseline_error": dataset.baseline, "folds": each})
+        print_json(summary | extra | {"baseline_error": dataset.baseline, "folds": each})
     else:
         click.echo(f"Held-out error over {len(results)} folds: {error_text(error, task)}.")
         click.echo(f"Always guessing: {error_text(dataset.baseline, task)}.")
-        click.echo(f"Median size: {nodes:g} nodes.")
+        click.echo("\n".join([f"Median size: {nodes:g} nodes.", *lines]))

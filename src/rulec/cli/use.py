@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rulec.cli.console import json_option, notice, print_json
+from rulec.cli.console import coverage, json_option, notice, print_json
 
 if TYPE_CHECKING:
     from rulec.model import Model
@@ -81,16 +81,17 @@ def score(model_path: str, data: str, point: int | None, as_json: bool) -> None:
     from rulec.table.read import read_table
 
     model, table = open_model(model_path, point), read_table(data)
-    predictions, truth = model.compare(table)
+    labelled, truth = model.labelled(table)
+    predictions, (extra, lines) = model.predict(labelled), coverage([model.uncovered(labelled)])
     task, error = model.signature.task, model.error(predictions, truth)
     if len(truth) < len(table):
         notice(f"Rows dropped for want of a target: {len(table) - len(truth):,}.")
     if model.signature.classes and (unseen := int((truth < 0).sum())):
         notice(f"Rows of a class that the rule never saw, counted as wrong: {unseen:,}.")
     if as_json:
-        print_json({"task": task, "n_rows": len(truth), "error": error})
+        print_json({"task": task, "n_rows": len(truth), "error": error, **extra})
     else:
-        click.echo(f"Error: {error_text(error, task)} on {len(truth):,} rows.")
+        click.echo("\n".join([f"Error: {error_text(error, task)} on {len(truth):,} rows.", *lines]))
 
 
 @click.command()

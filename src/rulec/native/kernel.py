@@ -187,8 +187,8 @@ class Kernel:
         return reports
 
     def map(self, genomes: Genomes, budget: int = 0) -> tuple[Array, Array]:
-        """Reports, and for each codon its symbol and the fewest codons then still owed."""
-        trace = np.zeros((*genomes.codons.shape, 2), np.int32)
+        """Reports, and for each codon its symbol and the end of its subtree, or -1 for both."""
+        trace = np.full((len(genomes), 2, genomes.codons.shape[1]), -1, np.int32)
         return self._run("MAP", genomes, budget, trace=trace), trace
 
     def score(self, genomes: Genomes, meanwhile: Callable[[], None] | None = None) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rulec.arrays import Array, Columns, Floats
-from rulec.rule.node import Node
+from rulec.rule.node import Node, branches
 from rulec.rule.operators import OPERATORS
 from rulec.rule.rule import Function, Rule, Step, score_name
 from rulec.rule.signature import Signature
@@ -50,7 +50,7 @@ class Evaluator:
             case "const" | "category" | "label":
                 return node.value
             case "feature":
-                return self._feature(node.column)
+                return self.column(node.column)
             case "missing":
                 return ~np.isfinite(self.columns[node.column])
             case "name":
@@ -70,7 +70,8 @@ class Evaluator:
         ]
         return operator.numpy(*operands)
 
-    def _feature(self, column: int) -> Floats:
+    def column(self, column: int) -> Floats:
+        """A feature as the rule reads it, with its gaps filled."""
         if column not in self._filled:
             values = np.ascontiguousarray(self.columns[column])
             feature = self.signature.features[column]
@@ -108,6 +109,14 @@ def predict(rule: Rule, columns: Columns) -> Array:
     if rule.signature.classes:
         return answers.astype(np.intp)
     return np.where(np.isfinite(answers), answers, rule.signature.fallback)
+
+
+def reaches_else(rule: Rule, columns: Columns) -> Array:
+    """Whether each row gets past every condition of the last step's chain."""
+    evaluator, is_left = run(rule, columns), np.ones(len(columns[0]), bool)
+    for condition, _ in branches(rule.steps[-1].value)[0]:
+        is_left &= evaluator(condition) == 0
+    return is_left
 
 
 def probabilities(rule: Rule, columns: Columns) -> Floats:

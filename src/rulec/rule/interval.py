@@ -1,6 +1,7 @@
 """The range that an expression can take while its columns stay within given ranges."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from math import inf
 
@@ -25,16 +26,21 @@ def bounds(
         function = next(each for each in functions if each.name == node.name)
         names = (Node("name", name=name) for name in function.parameters)
         return bounds(function.body, dict(zip(names, operands, strict=True)), functions)
-    return combined(node.op, operands)
+    return combined(node.op, tuple(operands))
 
 
-def combined(op: str, operands: Sequence[Interval]) -> Interval:
+@lru_cache(maxsize=1 << 14)
+def combined(op: str, operands: tuple[Interval, ...]) -> Interval:
     """Between its operands' ends and zero, every operator without a span is monotonic."""
     operator = OPERATORS[op]
     if UNBOUNDED in operands:
         return UNBOUNDED
     if operator.gives_truth or operator.span:
         return operator.span or (0, 1)
+    if op in ("add", "sub"):  # The commonest by far, and not worth an array.
+        (a, b), (c, d) = operands
+        low, high = (a + c, b + d) if op == "add" else (a - d, b - c)
+        return (low, high) if high - low < inf else UNBOUNDED
     if op == "pow" and operands[0][0] < 0 and operands[1][0] != operands[1][1]:
         return UNBOUNDED
     points = np.array(list(product(*map(_critical_points, operands)))).T

@@ -49,7 +49,7 @@ class Constants:
         if rule.score_names and len(rule.score_names) in (1, data.n_classes):
             objective = Objective.of_classes(data.target, data.n_classes, data.weights)
             if len(rule.score_names) == 2:
-                objective.targets = np.vstack([1 - objective.targets, objective.targets])
+                objective.targets = objective.shares
             return rule.score_names, objective
         numbers = numbers_in(rule) if data.n_classes else None
         if numbers == []:

@@ -22,6 +22,12 @@ def shortest_near(value: float, tolerance: float) -> float:
     return next((each for each in roundings(value) if abs(each - value) <= tolerance), value)
 
 
+def number_between(low: float, high: float) -> float:
+    """A short number well inside a gap; `high` itself if there is none."""
+    cut = shortest_near(low / 2 + high / 2, 0.6 * (high / 2 - low / 2))
+    return cut if low < cut else high
+
+
 def threshold_between(values: Floats, threshold: float, op: str) -> float:
     """A short number that cuts the values where `values op threshold` does, well inside the gap."""
     is_above = values >= threshold if op in ("lt", "ge") else values > threshold
@@ -29,5 +35,4 @@ def threshold_between(values: Floats, threshold: float, op: str) -> float:
     high = float(np.min(values, where=is_above, initial=math.inf))
     if not math.isfinite(high - low):
         return threshold
-    cut = shortest_near(low + (high - low) / 2, 0.3 * (high - low))
-    return cut if low < cut < high else threshold
+    return cut if low < (cut := number_between(low, high)) < high else threshold

@@ -62,6 +62,13 @@ class Objective:
         outputs = np.arange(n_classes == 2, n_classes)
         return cls((classes == outputs[:, None]).astype(np.float64), weights, False)
 
+    @property
+    def shares(self) -> Floats:
+        """A classifier's targets, with a row for every class."""
+        return (
+            np.vstack([1 - self.targets, self.targets]) if len(self.targets) == 1 else self.targets
+        )
+
     def _probabilities(self, scores: Floats) -> tuple[Floats, Floats]:
         """And the log of what normalises them."""
         top = scores.max(axis=0) if len(scores) > 1 else np.maximum(scores[0], 0)

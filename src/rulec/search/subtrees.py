@@ -2,7 +2,8 @@
 swapping runs that expand the same symbol always gives a valid genome."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -11,8 +12,6 @@ from rulec.arrays import Array
 from rulec.grammar.tables import Tables
 from rulec.native.kernel import Genomes, Kernel
 from rulec.search.genetics import FULL_CODON, random_codons
-
-_SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
 
 
 @dataclass
@@ -23,32 +22,27 @@ class Derivations:
     genomes: Genomes
     reports: Array
     symbols: Array
-    owed: Array
-    """The fewest codons that could finish the sentence after each codon."""
+    ends: Array
+    """The codon after the subtree that each codon begins."""
 
     @classmethod
     def of(cls, genomes: Genomes, kernel: Kernel, budget: int = 0) -> "Derivations":
         reports, trace = kernel.map(genomes, budget)
-        is_used = np.arange(trace.shape[1]) < reports["used"][:, None]
-        return cls(
-            kernel.tables, genomes, reports, np.where(is_used, trace[..., 0], -1), trace[..., 1]
-        )
+        trace = trace[..., : max(int(reports["used"].max(initial=0)), 1)]
+        trace[reports["used"] == 0] = -1
+        return cls(kernel.tables, genomes, reports, trace[:, 0].copy(), trace[:, 1])
 
     def __len__(self) -> int:
         return len(self.reports)
 
-    def __getitem__(self, rows: Array | slice) -> "Derivations":
-        fields = (self.reports[rows], self.symbols[rows], self.owed[rows])
-        return Derivations(self.tables, self.genomes[rows], *fields)
-
-    def ends(self, rows: Array, starts: Array) -> Array:
-        """The codon after each of the subtrees that begin at `starts`."""
-        owed, least = self.owed[rows], self.tables.symbols["least"]
-        before = np.where(starts > 0, owed[np.arange(len(rows)), starts - 1], least[0])
-        is_done = owed == (before - least[self.symbols[rows, starts]])[:, None]
-        is_done &= np.arange(owed.shape[1]) >= starts[:, None]
-        ends: Array = is_done.argmax(axis=1) + 1
-        return ends
+    @cached_property
+    def by_symbol(self) -> tuple[Array, Array]:
+        """Every used codon's flat position, grouped by symbol, and where each group starts."""
+        positions = np.flatnonzero(self.symbols.ravel() >= 0)
+        count = len(self.tables.symbols)
+        symbols = self.symbols.ravel()[positions].astype(np.min_scalar_type(count))
+        starts = np.append(0, np.bincount(symbols, minlength=count).cumsum())
+        return positions[symbols.argsort(kind="stable")], starts
 
 
 def random_derivations(
@@ -75,7 +69,7 @@ class _Span(NamedTuple):
 
 def _random_subtrees(rng: Generator, pool: Derivations, rows: Array) -> _Span:
     starts = (rng.random(len(rows)) * pool.reports["used"][rows]).astype(np.intp)
-    return _Span(rows, starts, pool.ends(rows, starts))
+    return _Span(rows, starts, pool.ends[rows, starts])
 
 
 def _inner_subtrees(rng: Generator, pool: Derivations, outer: _Span) -> _Span:
@@ -84,39 +78,32 @@ def _inner_subtrees(rng: Generator, pool: Derivations, outer: _Span) -> _Span:
     is_inner = (positions > outer.starts[:, None]) & (positions < outer.ends[:, None])
     is_inner &= pool.symbols[rows] == pool.symbols[rows, outer.starts][:, None]
     starts = np.where(is_inner.any(axis=1), random_marked(rng, is_inner), outer.starts)
-    return _Span(rows, starts, pool.ends(rows, starts))
+    return _Span(rows, starts, pool.ends[rows, starts])
 
 
 def _matching_subtrees(rng: Generator, donors: Derivations, wanted: Array) -> _Span:
     """A donor's subtree for each wanted symbol; an empty span where no donor has one."""
-    everything = donors.symbols.ravel()
-    offered = np.flatnonzero(everything >= 0)
-    offered = offered[
-        everything[offered]
-        .astype(np.min_scalar_type(len(donors.tables.symbols)))
-        .argsort(kind="stable")
-    ]
-    first, last = (everything[offered].searchsorted(wanted, side) for side in _SIDES)
-    picks = np.minimum(first + rng.random(len(wanted)) * (last - first), len(offered) - 1)
-    rows, starts = np.divmod(offered[picks.astype(np.intp)], donors.symbols.shape[1])
-    return _Span(rows, starts, np.where(last > first, donors.ends(rows, starts), starts))
+    offered, groups = donors.by_symbol
+    first, last = groups[wanted], groups[wanted + 1]
+    picks = (first + rng.random(len(wanted)) * (last - first)).astype(np.intp)
+    rows, starts = np.divmod(offered.take(picks, mode="clip"), donors.symbols.shape[1])
+    return _Span(rows, starts, np.where(last > first, donors.ends[rows, starts], starts))
 
 
-def _assembled(sources: list[Genomes], pieces: list[tuple[int, Array, Array, Array]]) -> Genomes:
-    """Genomes made of runs, each (source, rows, starts, ends), cut or padded to the usual length."""
-    length = sources[0].codons.shape[1]
-    bases = np.cumsum([0, *map(len, sources)])
-    origins = np.column_stack(
-        [(bases[which] + rows) * length + at for which, rows, at, _ in pieces]
-    )
-    edges = np.minimum(np.column_stack([end - at for *_, at, end in pieces]).cumsum(axis=1), length)
+def _assembled(pieces: list[tuple[Genomes, Array, Array, Array]]) -> Genomes:
+    """Genomes made of runs, each (source, rows, starts, ends), cut or padded to length."""
+    length = pieces[0][0].codons.shape[1]
+    starts, ends = np.array([piece[2:] for piece in pieces]).transpose(1, 2, 0)
+    origins = np.arange(starts.size).reshape(len(pieces), -1).T * length + starts
+    edges = np.minimum((ends - starts).cumsum(axis=1), length)
     edges[:, -1] = length
-    lengths = np.diff(edges, prepend=0)
+    lengths = edges.copy()
+    lengths[:, 1:] -= edges[:, :-1]
     indices = np.repeat((origins - edges + lengths).ravel(), lengths.ravel()).reshape(-1, length)
     indices += np.arange(length)
-    codons = np.concatenate([source.codons for source in sources]).take(indices, mode="wrap")
-    stored = [source.constants for source in sources if source.constants is not None]
-    return Genomes(codons, np.concatenate(stored).take(indices, mode="wrap") if stored else None)
+    pool = Genomes.joined([source[rows] for source, rows, _, _ in pieces])
+    constants = None if pool.constants is None else pool.constants.take(indices, mode="clip")
+    return Genomes(pool.codons.take(indices, mode="clip"), constants)
 
 
 def splice(rng: Generator, parents: Derivations, rows: Array, donors: Derivations) -> Genomes:
@@ -124,40 +111,48 @@ def splice(rng: Generator, parents: Derivations, rows: Array, donors: Derivation
     old = _random_subtrees(rng, parents, rows)
     new = _matching_subtrees(rng, donors, parents.symbols[rows, old.starts])
     rest = np.where(new.ends > new.starts, old.ends, old.starts)
-    pieces = [(0, rows, 0 * rows, old.starts), (1, *new), (0, rows, rest, rest)]
-    children = _assembled([parents.genomes, donors.genomes], pieces)
+    pieces = [
+        (parents.genomes, rows, 0 * rows, old.starts),
+        (donors.genomes, *new),
+        (parents.genomes, rows, rest, rest),
+    ]
+    children = _assembled(pieces)
     if children.constants is not None:
         # A constant beside a replaced leaf was on that leaf's scale, so it starts afresh.
         leaves = np.flatnonzero(old.ends - old.starts <= 2)
         after = (old.starts + new.ends - new.starts)[leaves]
         for near in (old.starts[leaves] - 1, after, after + 1):
-            children.constants[leaves, near.clip(0, parents.symbols.shape[1] - 1)] = np.nan
+            children.constants[leaves, near % children.codons.shape[1]] = np.nan
     return children
 
 
 def insert(rng: Generator, parents: Derivations, rows: Array, donors: Derivations) -> Genomes:
     """Wrap a subtree in part of a donor's, such as one more term of a sum or branch of a chain."""
     starts = random_marked(rng, parents.tables.is_recursive[parents.symbols[rows]])
-    old = _Span(rows, starts, parents.ends(rows, starts))
+    old = _Span(rows, starts, parents.ends[rows, starts])
     outer = _matching_subtrees(rng, donors, parents.symbols[rows, starts])
     inner = _inner_subtrees(rng, donors, outer)
     pieces = [
-        (0, rows, 0 * rows, starts),
-        (1, outer.rows, outer.starts, inner.starts),
-        (0, *old),
-        (1, outer.rows, inner.ends, np.maximum(outer.ends, inner.ends)),
-        (0, rows, old.ends, old.ends),
+        (parents.genomes, rows, 0 * rows, starts),
+        (donors.genomes, outer.rows, outer.starts, inner.starts),
+        (parents.genomes, *old),
+        (donors.genomes, outer.rows, inner.ends, np.maximum(outer.ends, inner.ends)),
+        (parents.genomes, rows, old.ends, old.ends),
     ]
-    return _assembled([parents.genomes, donors.genomes], pieces)
+    return _assembled(pieces)
 
 
 def hoist(rng: Generator, parents: Derivations, rows: Array) -> Genomes:
     """The reverse of `insert`: replace a subtree by one inside it."""
     starts = random_marked(rng, parents.tables.is_recursive[parents.symbols[rows]])
-    outer = _Span(rows, starts, parents.ends(rows, starts))
+    outer = _Span(rows, starts, parents.ends[rows, starts])
     inner = _inner_subtrees(rng, parents, outer)
-    pieces = [(0, rows, 0 * rows, starts), (0, *inner), (0, rows, outer.ends, outer.ends)]
-    return _assembled([parents.genomes], pieces)
+    pieces = [
+        (parents.genomes, rows, 0 * rows, starts),
+        (parents.genomes, *inner),
+        (parents.genomes, rows, outer.ends, outer.ends),
+    ]
+    return _assembled(pieces)
 
 
 def creep(rng: Generator, genomes: Genomes, is_constant: Array) -> Genomes:

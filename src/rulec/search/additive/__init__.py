@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.random import Generator
 
+from rulec.arrays import Floats
 from rulec.limits import MAX_NODES
 from rulec.native.kernel import load_library
 from rulec.native.threads import Team
@@ -14,7 +15,6 @@ from rulec.search.additive.costs import Limit
 from rulec.search.additive.finish import finished_rule
 from rulec.search.additive.path import Path
 from rulec.search.additive.problem import Problem, Rows
-from rulec.search.additive.teacher import CHANCE_NATS, Lesson, Teacher
 from rulec.search.additive.terms import well_scaled_inputs
 from rulec.search.additive.trials import Curve, Tariff, Trial, grow
 from rulec.search.folds import (
@@ -28,11 +28,10 @@ from rulec.search.language import tables_for
 from rulec.search.objective import EXACT, Objective
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.seeding import expressions_in
+from rulec.search.teacher import CHANCE_NATS, MOST_TAUGHT_ROWS, Lesson, Member, Teacher, can_teach
 from rulec.table.dataset import Dataset
 
 _MOST_ROWS = 40_000
-_SMALL_ROWS = 1500  # Up to here every row is held out once, and a teacher is affordable.
-_FEWEST_TAUGHT_ROWS = 20
 _FRONT_POINTS = 24
 
 
@@ -50,7 +49,7 @@ class _Search:
         data, classes = with_classes_in_row_order(run.data)
         self.data = data = with_evidence_weights(capped(data, _MOST_ROWS))
         self.problem = Problem(data, classes, self.tables.functions)
-        self.is_small = len(data) <= _SMALL_ROWS
+        self.is_small = len(data) <= MOST_TAUGHT_ROWS
         options, n_classes, evidence = run.options, data.n_classes, data.weights.sum()
         self.limit = Limit(min(options.max_nodes or MAX_NODES, MAX_NODES), n_classes)
         generations = options.generations or (3 if self.is_small else 5 if n_classes > 2 else 8)
@@ -65,8 +64,8 @@ class _Search:
     def outcome(self) -> Outcome:
         """Folds find the size and the error to expect; then one path learns from all the rows."""
         data, splits = self.data, self._splits()
-        is_taught = self.is_small and len(data) >= _FEWEST_TAUGHT_ROWS and data.counts.max() == 1
-        teacher = self.pool.submit(Teacher, self.problem) if is_taught and data.usable else None
+        objective = self.problem.objective(data)
+        teacher = self.pool.submit(Teacher, data, objective) if can_teach(data) else None
         # A teacher's members may be as large as they like.
         limit = self.limit._replace(max_nodes=MAX_NODES) if teacher else self.limit
         folds = [
@@ -94,7 +93,7 @@ class _Search:
     def _splits(self) -> list[Split]:
         data = self.data
         if not self.is_small:
-            return inner_splits(data, 5)[: 1 if len(data) > 2 * _SMALL_ROWS else 2]
+            return inner_splits(data, 5)[: 1 if len(data) > 2 * MOST_TAUGHT_ROWS else 2]
         splits = inner_splits(data, 3 if len(data) * data.n_classes > 6000 else 4)
         return splits or [Split(data, data, np.ones(len(data), bool))]
 
@@ -129,7 +128,13 @@ class _Search:
         held_out = np.zeros(teacher.objective.targets.shape)
         for fold, split, stage in zip(folds, splits, stages, strict=True):
             held_out[:, split.rows] = fold.judge.scores(stage)
-        return teacher.lesson(stages, held_out, self.rng)
+
+        def bagged(data: Dataset) -> Floats:
+            rows = Rows(self.problem, data)
+            scores: Floats = np.mean([rows.scores(stage) for stage in stages], axis=0)
+            return scores
+
+        return teacher.lesson([Member(held_out, bagged)], self.rng)
 
     def _taught(self, lesson: Lesson) -> tuple[Trial, int]:
         """Grow on the teacher's answers, as far as following them more closely pays."""

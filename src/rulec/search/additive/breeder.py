@@ -137,7 +137,8 @@ class Breeder:
             live = np.array(list(blocks.values()) or [_SLOTS - 1])
             meaning = live[self.rng.integers(len(live), size=_SLOTS)]
             meaning[live] = live
-            codons[is_block] = meaning[codons[is_block] % _SLOTS]
+            used = codons[:, : is_block.shape[1]]
+            used[is_block] = meaning[used[is_block] % _SLOTS]
             derivations.reports["nats"] -= math.log(_SLOTS / (1 + len(live))) * is_block.sum(axis=1)
         return derivations
 

@@ -6,6 +6,7 @@ size, and their best rules found a last population on all the rows.
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -23,9 +24,11 @@ from rulec.search.ge.descent import descend
 from rulec.search.ge.island import Island
 from rulec.search.ge.reading import reading_of
 from rulec.search.language import tables_for
+from rulec.search.objective import Objective
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.seeding import genome_of, numbers_in, sentence_genome
-from rulec.search.sentence import is_finite, no_rule_found, plain_constants, rule_of
+from rulec.search.sentence import is_finite, no_rule_found, rule_of
+from rulec.search.teacher import Teacher, can_teach
 from rulec.table.dataset import Dataset
 
 ISLANDS = 4
@@ -51,6 +54,8 @@ class _Search:
         self.length = min(
             run.options.genome_length + int(self.tables.symbols["least"][0]), MAX_CODONS
         )
+        self.population = run.options.population or (120 if self.descends else 300)
+        self.generations = run.options.generations or (80 if self.descends else 150)
         self.generations_run = 0
 
     def _kernel(
@@ -68,20 +73,18 @@ class _Search:
     ) -> Island:
         """Restart when progress stalls, and stop when a restart has brought nothing either."""
         options, monitor = self.run.options, self.run.monitor
-        data = capped(data, (1024 if self.descends else 4096) * (2 if team else 1))
+        data = capped(data, (512 if self.descends else 4096) * (2 if team else 1))
         kernel = self._kernel(data, team)
         if not self.descends:
             kernel.remember_scores()
-        island = Island(
-            kernel, data, (options.population, self.length), self.reading.is_smooth, rng
-        )
+        island = Island(kernel, data, (self.population, self.length), self.reading.is_smooth, rng)
         island.restart(migrants)
         record, best, stalled = island.record, math.inf, 0
-        for _ in range(options.generations - 1):
+        for _ in range((self.generations if team else self.generations // 2) - 1):
             if monitor.should_stop():
                 break
             island.breed()
-            stalled = 0 if island.record < record - 0.01 else stalled + 1
+            stalled = 0 if island.record < record - (0.003 if team else 0.01) else stalled + 1
             record = record if stalled else island.record
             if stalled >= options.patience:
                 if record > best - 0.01 or self.descends:
@@ -92,7 +95,7 @@ class _Search:
             loss = float(island.front.reports["loss"].min(initial=np.inf))
             if team:
                 monitor.record(loss)
-            expected = (ISLANDS + 1) * min(options.generations, 4 * options.patience)
+            expected = (ISLANDS + 1) * min(self.generations // 2, 4 * options.patience)
             monitor.show(1 - 0.2 ** (self.generations_run / expected), f"loss {loss:.4g}")
         return island
 
@@ -106,14 +109,15 @@ class _Search:
         trains = [split.train for split in splits]
         islands = list(pool.map(self._evolved, trains, rngs, [seed] * len(splits)))
         migrants = Genomes.joined([*(i.front.genomes for i in islands), *([seed] if seed else [])])
-        front = self._evolved(data, last_rng, migrants, team).front
+        taught = self._taught(islands, splits, last_rng)
+        front = self._evolved(taught or data, last_rng, migrants, team).front
         if self.descends:
-            front.reports["loss"] = descend(kernel, front.genomes, 10)
+            front = front._replace(reports=descend(kernel, front.genomes, 10))
         sizes = front.reports["size"]
         if not len(sizes):
             raise no_rule_found(self.run.options.max_nodes)
         held_out = self._held_out_errors(islands, splits, sizes)
-        best = self._best(front.reports["loss"], held_out, sizes)
+        best = self._best(front.reports["loss"], held_out, sizes, bool(taught))
         rows = np.unique([best, *np.linspace(0, len(sizes) - 1, _FRONT_POINTS).astype(int)])
         candidates: list[Candidate] = []
         chosen = 0
@@ -124,6 +128,22 @@ class _Search:
         if not candidates:
             raise no_rule_found(self.run.options.max_nodes)
         return Outcome(candidates, chosen)
+
+    def _taught(self, islands: list[Island], splits: list[Split], rng: Generator) -> Dataset | None:
+        """Rows labelled by a teacher, where counting wrong classes would let fitted thresholds
+        follow the sample's luck, and the teacher beats the islands."""
+        data = self.data
+        if self.reading.is_smooth or not self.tables.has_constants or not can_teach(data):
+            return None
+        objective = Objective.of_classes(data.target, data.n_classes, data.weights)
+        lesson = Teacher(data, objective).lesson([], rng)
+        own = self._held_out_errors(islands, splits, np.arange(1.0, self.length)).min()
+        if not lesson or lesson.misses >= own or self.run.monitor.should_stop():
+            return None
+        shares = lesson.objective.shares
+        second, first = np.sort(shares, axis=0)[-2:]
+        weights = lesson.data.weights * (first - second + 1e-3)
+        return replace(lesson.data, target=shares.argmax(axis=0), weights=weights)
 
     def _held_out_errors(self, islands: list[Island], splits: list[Split], sizes: Floats) -> Floats:
         """For each size, the error of the islands' best rules within it."""
@@ -143,13 +163,14 @@ class _Search:
             )
         return totals / sum(split.held.weights.sum() for split in splits)
 
-    def _best(self, losses: Floats, held_out: Floats, sizes: Floats) -> int:
+    def _best(self, losses: Floats, held_out: Floats, sizes: Floats, is_taught: bool) -> int:
         """The point whose held-out error, steadied by its training loss, pays best for its size."""
-        floor = 0.05 if self.data.n_classes else 1e-7 * self.data.baseline + 1e-300
         own = np.log(losses.astype(np.float64) + (0.05 if self.data.n_classes else 1e-7))
-        LEN, PR = eval(__import__("os").environ.get("G", "0.3,0.003"))
-        self.run.monitor.debug = (own, np.log(held_out + floor), sizes, len(self.data))
-        return int(((1 - LEN) * np.log(held_out + floor) + LEN * own + PR * sizes).argmin())
+        if is_taught:
+            return int((own + 0.0065 * sizes).argmin())
+        floor = 0.05 if self.data.n_classes else 1e-7 * self.data.baseline + 1e-300
+        price = 0.002 * min(1, 1000 / len(self.data)) ** 0.5
+        return int((0.7 * np.log(held_out + floor) + 0.3 * own + price * sizes).argmin())
 
     def _rule(self, tree: Node, kernel: Kernel) -> Rule | None:
         """With short constants, and tidied if the result is still a sentence of the grammar."""

@@ -6,37 +6,37 @@ from rulec.arrays import Array
 from rulec.native.kernel import Genomes, Kernel
 
 
-def descend(kernel: Kernel, genomes: Genomes, steps: int) -> Array:
-    """Improve the genomes' constants in place, and return their losses."""
+def descend(kernel: Kernel, genomes: Genomes, steps: int, worth_more: float = np.inf) -> Array:
+    """Improve the genomes' constants in place, and return their reports. After the first step,
+    only those with a loss below `worth_more` go on."""
     assert genomes.constants is not None
-    reports, matrices, gradients, codons = kernel.normal_equations(genomes)
-    losses, damping = reports["loss"].copy(), np.full(len(genomes), 1e-5)
-    width = int((codons >= 0).sum(axis=1).max(initial=0))
-    active = np.flatnonzero(np.isfinite(losses) & (codons[:, 0] >= 0))
+    reports, damping = None, np.full(len(genomes), 1e-6)
+    active = np.arange(len(genomes))
     for step in range(steps):
-        moves = _moves(matrices[active, :width, :width], gradients[active, :width], damping[active])
-        trial = genomes[active]
+        trial = genomes[active] if step else genomes
+        before, matrices, gradients, codons = kernel.normal_equations(trial)
+        reports = before if reports is None else reports
+        can_move = np.isfinite(before["loss"]) & (codons[:, 0] >= 0)
+        active, trial, codons = active[can_move], trial[can_move], codons[can_move]
         assert trial.constants is not None
-        rows, unknowns = np.nonzero(codons[active] >= 0)
-        with np.errstate(all="ignore"):
-            trial.constants[rows, codons[active][rows, unknowns]] -= moves[rows, unknowns]
-        if step == steps - 1:
-            tried = kernel.score(trial)["loss"]
-            is_better = tried < losses[active]
-        else:
-            new_reports, new_matrices, new_gradients, _ = kernel.normal_equations(trial)
-            is_better = (tried := new_reports["loss"]) < losses[active]
-            matrices[active[is_better]] = new_matrices[is_better]
-            gradients[active[is_better]] = new_gradients[is_better]
-        is_settled = np.abs(tried - losses[active]) < 1e-4 * losses[active]
-        genomes.constants[active[is_better]] = trial.constants[is_better]
-        losses[active[is_better]] = tried[is_better]
-        damping[active] = np.where(
-            is_better, np.maximum(damping[active] / 10, 1e-6), damping[active] * 300
+        rows, unknowns = np.nonzero(codons >= 0)
+        width = int(unknowns.max(initial=0)) + 1
+        moves = _moves(
+            matrices[can_move, :width, :width], gradients[can_move, :width], damping[active]
         )
-        active = active[~is_settled]
-    result: Array = losses
-    return result
+        with np.errstate(all="ignore"):
+            trial.constants[rows, codons[rows, unknowns]] -= moves[rows, unknowns]
+        after, losses = kernel.score(trial), reports["loss"][active]
+        is_better = after["loss"] < losses
+        genomes.constants[active[is_better]] = trial.constants[is_better]
+        reports[active[is_better]] = after[is_better]
+        damping[active] = np.where(
+            is_better, np.maximum(damping[active] / 10, 1e-6), damping[active] * 1e3
+        )
+        goes_on = np.abs(after["loss"] - losses) > 1e-4 * losses
+        active = active[goes_on & (reports["loss"][active] < worth_more)]
+    assert reports is not None
+    return reports
 
 
 def _moves(matrices: Array, gradients: Array, damping: Array) -> Array:

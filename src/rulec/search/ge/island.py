@@ -40,7 +40,7 @@ class Island:
         self.floor = 1e-7 if kernel.rows.loss == "SQUARED" else 0.05
         self.is_safe: dict[int, bool] = {}
         self.ranges = {} if data.n_classes else _ranges(data)
-        self.donors = self._random(4 * shape[0], 16)
+        self.donors = self._random(3 * shape[0], 16)
         self.front = Crowd(self.donors.genomes[:0], self.donors.reports[:0])
         """The rules that no smaller one matches, smallest first."""
         self.crowd = self.front
@@ -74,8 +74,8 @@ class Island:
             return
         rng, size = self.rng, self.shape[0]
         parents = Derivations.of(self.crowd.genomes, self.kernel)
-        if rng.random() < 0.2:
-            self.donors = self._random(4 * size, 16)
+        if rng.random() < 0.15:
+            self.donors = self._random(3 * size, 16)
         rows = tournament_ranks(rng, len(parents), 4, size)
         rows[::4] = rng.choice(_unbeaten(self.crowd.reports), len(rows[::4]))
         shares = np.array(
@@ -96,9 +96,13 @@ class Island:
 
     def _admit(self, genomes: Genomes) -> None:
         """Score newcomers, and keep the best of each shape."""
-        reports = self.kernel.score(genomes)
         if self.descends:
-            reports["loss"] = descend(self.kernel, genomes, 2)
+            worst = self.crowd.reports["loss"]
+            reports = descend(
+                self.kernel, genomes, 2, float(np.median(worst)) if len(worst) else np.inf
+            )
+        else:
+            reports = self.kernel.score(genomes)
         everyone = self.crowd.plus(Crowd(genomes, reports))
         everyone = self._without_poles(everyone.rows(np.isfinite(everyone.reports["loss"])))
         reports = everyone.reports
@@ -114,7 +118,7 @@ class Island:
         self.front = known.rows(_unbeaten(known.reports))
 
     def _without_poles(self, crowd: Crowd) -> Crowd:
-        """Drop the leading regressions that have a pole or blow up within the columns' ranges."""
+        """Drop the leading regressions that have a pole or blow up in or near the data's range."""
         while self.ranges:
             reports = crowd.reports
             leaders = [row for row in _unbeaten(reports) if reports["key"][row] not in self.is_safe]
@@ -132,12 +136,19 @@ class Island:
 
     def _is_tame(self, tree: Node) -> bool:
         low, high = bounds(tree, self.ranges, self.kernel.tables.functions)
-        return bool(high - low <= 300 * np.ptp(self.data.target))
+        return bool(high - low <= 100 * np.ptp(self.data.target))
 
 
 def _ranges(data: Dataset) -> dict[Node, Interval]:
     known = (column[np.isfinite(column)] for column in data.columns)
-    return {feature(i): (float(v.min()), float(v.max())) for i, v in enumerate(known) if len(v)}
+    ends = {feature(i): (float(v.min()), float(v.max())) for i, v in enumerate(known) if len(v)}
+    return {node: (_beyond(low, high), _beyond(high, low)) for node, (low, high) in ends.items()}
+
+
+def _beyond(end: float, other: float) -> float:
+    """A little past one end of a range, but not across zero."""
+    moved = end + 0.1 * (end - other)
+    return moved if moved * end > end * end / 2 else end / 2
 
 
 def _unbeaten(reports: Array) -> Array:

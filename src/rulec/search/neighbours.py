@@ -71,6 +71,19 @@ def _gaussian(width: float) -> Similarity:
     return lambda a, b: np.exp(squared_distances(a, b) / np.float32(-width))
 
 
+def _whitener(matrix: Array) -> Array:
+    """The inverse of a Cholesky factor, by halves and in float32. NumPy's inverse works in double
+    precision and ignores the symmetry, which makes it several times slower."""
+    if (half := len(matrix) // 2) < 32:
+        return np.linalg.inv(np.linalg.cholesky(matrix))
+    whole = np.zeros_like(matrix)
+    first = whole[:half, :half] = _whitener(matrix[:half, :half])
+    below = matrix[half:, :half] @ first.T
+    second = whole[half:, half:] = _whitener(matrix[half:, half:] - below @ below.T)
+    whole[half:, :half] = -(second @ below) @ first
+    return whole
+
+
 class KernelModel:
     """Kernel ridge regression, whose leave-one-out predictions come free."""
 
@@ -81,13 +94,15 @@ class KernelModel:
         self.scales = (scales / np.sqrt(2 * scales @ scales)).astype(np.float32)
         self.points, self.similarity = points * self.scales, similarity
         self.mean = targets.mean(axis=1, keepdims=True)
-        inverse = np.linalg.inv(similarity(self.points, self.points) + np.diag(ridge))
-        self.duals = (targets - self.mean) @ inverse
-        self.left_out: Floats = targets - self.duals / inverse.diagonal()
+        matrix = similarity(self.points, self.points)
+        matrix[np.diag_indices_from(matrix)] += np.maximum(ridge, 0.02)
+        whitener = _whitener(matrix)
+        self.duals = (targets - self.mean).astype(np.float32) @ whitener.T @ whitener
+        self.left_out: Floats = targets - self.duals / np.einsum("ij,ij->j", whitener, whitener)
 
     def __call__(self, points: Array) -> Floats:
         similarities = self.similarity(self.points, points * self.scales)
-        predictions: Floats = self.mean + self.duals.astype(np.float32) @ similarities
+        predictions: Floats = self.mean + self.duals @ similarities
         return predictions
 
     def relevance(self) -> Floats:
@@ -96,7 +111,7 @@ class KernelModel:
         pull = _laplace(points, points) / (np.sqrt(squared_distances(points, points)) + 0.01)
         np.fill_diagonal(pull, 0)
         steepness = np.zeros(points.shape[1])
-        for duals in self.duals.astype(np.float32):
+        for duals in self.duals:
             slopes = pull @ (duals[:, None] * points) - (pull @ duals)[:, None] * points
             steepness += (slopes**2).mean(axis=0)
         return np.sqrt(steepness / (steepness.max() or 1)) + 1e-6

@@ -4,7 +4,7 @@ On a small table, most of a rule's error comes from choosing terms that happen t
 An ensemble averages that luck out. It then labels as many new rows as the search can use.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,13 +12,11 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Floats
-from rulec.search.additive.neighbours import Space, kernel_models, with_blended_rows
-from rulec.search.additive.path import Stage
-from rulec.search.additive.problem import Problem, Rows
-from rulec.search.objective import Objective
+from rulec.search.neighbours import Space, kernel_models, with_blended_rows
+from rulec.search.objective import EXACT, Objective
 from rulec.table.dataset import Dataset
 
-_LESSON_ROWS = 2000
+MOST_TAUGHT_ROWS = 1500
 _EVIDENCE = 4  # How many real rows' worth of weight a lesson has, for each real row.
 CHANCE_NATS = 2.5  # About what blending a few useless models gains.
 
@@ -29,38 +27,55 @@ class Lesson(NamedTuple):
     """With the teacher's answers as targets."""
     error: float
     """The teacher's own squared error on rows it has not seen."""
+    misses: float
+
+
+class Member(NamedTuple):
+    """A model that joins the kernel models."""
+
+    held_out: Floats
+    """Its scores on the training rows, each from a fit that did not see the row."""
+    scores: Callable[[Dataset], Floats]
+
+
+def can_teach(data: Dataset) -> bool:
+    """Copies of a row would vouch for each other, and the cost is cubic in the rows."""
+    return 20 <= len(data) <= MOST_TAUGHT_ROWS and data.counts.max() == 1 and bool(data.usable)
 
 
 class Teacher:
-    def __init__(self, problem: Problem) -> None:
-        data = problem.data
-        self.problem, self.objective = problem, problem.objective(data)
+    def __init__(self, data: Dataset, objective: Objective) -> None:
+        self.data, self.objective = data, objective
         self.space = Space(data)
         self.points = self.space(data)
-        self.models = kernel_models(self.points, self.objective.targets, data.weights)
+        self.models = kernel_models(self.points, objective.targets, data.weights)
 
-    def lesson(self, stages: Sequence[Stage], held_out: Floats, rng: Generator) -> Lesson | None:
-        """`stages` are rules grown on parts of the rows, and `held_out` their scores on the rest.
-        There is no lesson where those rules are nearly exact and the kernels add nothing."""
-        objective, data = self.objective, self.problem.data
-        answers = np.array([_centred(held_out), *(model.left_out for model in self.models)])
+    def lesson(
+        self, members: Sequence[Member], rng: Generator, n_rows: int = 2000
+    ) -> Lesson | None:
+        """There is none where a member is nearly exact alone, and the kernels add nothing."""
+        objective, data = self.objective, self.data
+        answers = np.array(
+            [*(_centred(m.held_out) for m in members), *(m.left_out for m in self.models)]
+        )
         constant = objective.mean_squared_error(_blend(answers[:0], objective)(answers[:0]))
-        alone = objective.mean_squared_error(held_out)
-        objective.noise = max(alone, 1e-9)
+        alone = min((objective.mean_squared_error(m.held_out) for m in members), default=constant)
+        objective.noise = max(alone, EXACT)
         blend = _blend(answers, objective)
         error = objective.mean_squared_error(blend(answers))
         if alone < 0.1 * constant and alone < 1.25 * error + 1e-3 * constant:
             return None
         gain = len(data) / 2 * np.log(constant / error)
         blend = blend.shrunk(max(1 - CHANCE_NATS / max(gain, 1e-9), 0), answers)
-        rows = with_blended_rows(data, self.points, max(_LESSON_ROWS - len(data), len(data)), rng)
+        rows = with_blended_rows(data, self.points, max(n_rows - len(data), len(data)), rng)
         rows = replace(rows, weights=rows.weights * (_EVIDENCE * len(data) / len(rows)))
-        scorer, points = Rows(self.problem, rows), self.space(rows)
-        bagged = _centred(np.mean([scorer.scores(stage) for stage in stages], axis=0))
-        scores = blend(np.array([bagged, *(model(points) for model in self.models)]))
-        taught = Objective(objective.predictions(scores), rows.weights, objective.is_regression)
+        points = self.space(rows)
+        scores = [*(_centred(m.scores(rows)) for m in members), *(m(points) for m in self.models)]
+        targets = objective.predictions(blend(np.array(scores)))
+        taught = Objective(targets, rows.weights, objective.is_regression)
         taught.least_noise = 0.1 * error
-        return Lesson(rows, taught, error)
+        misses = np.average(objective.misses(blend(answers)), weights=data.weights)
+        return Lesson(rows, taught, error, float(misses))
 
 
 def _centred(scores: Floats) -> Floats:
