@@ -3,14 +3,12 @@
 import argparse
 import csv
 from pathlib import Path
-from statistics import geometric_mean, mean, median
+from statistics import geometric_mean, mean
 from typing import NamedTuple
 
-from rulec.options import Options
-from rulec.table.dataset import Selection, split_target
+from rulec.table.dataset import split_target
 from rulec.table.read import read_table
 from rulec.table.target import read_target
-from rulec.validation import cross_validate, pooled_error
 
 
 class DataSet(NamedTuple):
@@ -30,14 +28,6 @@ class DataSet(NamedTuple):
         if self.task == "classification":
             return 100 * error
         return max(error / float(self.facts["target_variance"]), 0.001)
-
-
-class Result(NamedTuple):
-    error: float
-    nodes: float
-    seconds: float
-    """Of the median fold."""
-    folds: list
 
 
 def argument_parser(description):
@@ -63,12 +53,6 @@ def peer_results(arguments):
     with (arguments.datasets / "peers.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     return {(r["name"], r["peer"]): (float(r["error"]), float(r["nodes"] or "nan")) for r in rows}
-
-
-def ten_folds(data_set, **options):
-    folds = list(cross_validate(*data_set.load(), Selection(), Options(**options)))
-    nodes = median(fold.model.point.n_nodes for fold in folds)
-    return Result(pooled_error(folds), nodes, median(fold.seconds for fold in folds), folds)
 
 
 def average(task, measures):

@@ -26,7 +26,7 @@ def print_json(result: dict[str, Any]) -> None:
 
 
 def coverage(uncovered: list["Array | None"]) -> tuple[dict[str, float], list[str]]:
-    """The share of rows that no IF-THEN rule covers, for JSON and as text, if there are such rules."""
+    """For a set of IF-THEN rules, the share of rows that none covers, for JSON and as text."""
     parts = [part for part in uncovered if part is not None]
     share = sum(int(part.sum()) for part in parts) / max(sum(map(len, parts)), 1)
     text = f"Covered by no rule, and so answered by the else: {share:.2%} of rows."

@@ -118,7 +118,7 @@ def _parse(
     edges: list[list[tuple[Word, int, float | None]]],
     optional: tuple[str, ...],
 ) -> list[Choice] | None:
-    """Earley's algorithm. An item is (symbol, alternative, dot, origin), with its choices so far."""
+    """Earley's algorithm. An item is (symbol, alternative, dot, origin), and keeps its choices."""
     Item = tuple[int, int, int, int]
     charts: list[dict[Item, tuple[Choice, ...]]] = [{} for _ in edges]
     waiting: dict[tuple[int, int], list[Item]] = defaultdict(list)

@@ -65,6 +65,10 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
     return change(node)
 
 
+def replaced(root: Node, old: Node, new: Node) -> Node:
+    return rewrite(root, lambda node: new if node == old else node)
+
+
 def size(root: Node) -> int:
     # These two print as a function with one operand.
     return sum(2 if node.op in ("missing", "argmax") else 1 for node in walk(root))

@@ -63,6 +63,8 @@ def _simplified(node: Node) -> Node:
             return other
         case "mul", (one, other) if one == _ONE:
             return other
+        case "mul", (Node("const", value=-1), other):
+            return _simplified(apply("neg", other))
         case "sub", (other, zero) if zero == _ZERO:
             return other
         case "add" | "sub", (left, Node("neg", (right,))):

@@ -25,6 +25,8 @@ class Monitor:
     was_cut_short: bool = False
     history: list[float] = field(default_factory=list)
     """The search's own loss after each of its rounds, thinned to a bounded length."""
+    evaluations: int = 0
+    """How many rules the ge method scored."""
     _rounds: int = 0
     _stride: int = 1
 

@@ -16,7 +16,7 @@ from rulec.search.additive.finish import finished_rule
 from rulec.search.additive.path import Path
 from rulec.search.additive.problem import Problem, Rows
 from rulec.search.additive.terms import well_scaled_inputs
-from rulec.search.additive.trials import Curve, Tariff, Trial, grow
+from rulec.search.additive.trials import Curve, Tariff, Trial, curve_of, grow
 from rulec.search.folds import (
     Split,
     capped,
@@ -33,6 +33,7 @@ from rulec.table.dataset import Dataset
 
 _MOST_ROWS = 40_000
 _FRONT_POINTS = 24
+_LAW = 1e-4
 
 
 def search(run: Run) -> Outcome:
@@ -58,7 +59,7 @@ class _Search:
         self.tariff = Tariff(
             price=0.0005 * min(1, 1000 / evidence) ** 0.5,
             knee=150 * max(1, min(evidence, _MOST_ROWS) / 1000) ** 0.35,
-            floor=min(0.1, 50 / evidence) if n_classes else 100 * EXACT,
+            floor=min(0.1, 50 / evidence) if n_classes else 3 * EXACT,
         )
 
     def outcome(self) -> Outcome:
@@ -82,6 +83,15 @@ class _Search:
             curve = curve._replace(best=0)
         final, rows, size = folds[0], Rows(self.problem, data), curve.best
         if not self.monitor.should_stop():
+            # One fold that has found an exact law outweighs all that have not.
+            alone = [curve_of([fold], self.tariff) for fold in folds]
+            if lucky := [
+                each for each in alone if each.squared[each.best] < _LAW * each.squared[0]
+            ]:
+                curve, teacher = (
+                    curve._replace(best=min(lucky, key=lambda c: c.squared[c.best]).best),
+                    None,
+                )
             lesson = teacher and self._lesson(teacher.result(), folds, splits, curve)
             whole, whole_size = (
                 self._taught(lesson) if lesson else self._untaught(folds, rows, curve)

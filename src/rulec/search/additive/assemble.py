@@ -76,7 +76,7 @@ def _times(left: Node, right: Node) -> Node:
 
 def _total(parts: Sequence[tuple[float, list[Node]]]) -> Node:
     """A sum of products, with its constant first."""
-    parts = sorted((part for part in parts if part[0]), key=lambda part: bool(part[1]))
+    parts = sorted((part for part in parts if part[0]), key=lambda p: (bool(p[1]), p[0] == -1))
     total = _scaled(*parts[0]) if parts else const(0)
     for weight, factors in parts[1:]:
         total = apply("add" if weight > 0 else "sub", total, _scaled(abs(weight), factors))

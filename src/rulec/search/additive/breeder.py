@@ -82,7 +82,7 @@ class Breeder:
             if node.op != "block":
                 self._load(index, node)
         self.length = min(effort.genome_length + int(tables.symbols["least"][0]), MAX_CODONS)
-        self.stock, self.least_nats = self._simplest(_STOCK + 3 * len(self.values))
+        self._draw_stock(_STOCK + 3 * len(self.values))
         self.survivors = self.stock[:0]
 
     def toll(self, nats: Array) -> Floats:
@@ -94,26 +94,33 @@ class Breeder:
             self.values[index] = self.evaluate(node).astype(np.float32)
         self.rows.set_input(index, self.values[index][: self.rows.count])
 
-    def _simplest(self, count: int) -> tuple[Array, float]:
-        """The likeliest distinct sentences without blocks, which are tried at every step, and the
-        shortest description among them."""
+    def _simplest(self, drawn: Derivations, rows: Array, count: int) -> tuple[Array, Array]:
+        """The likeliest distinct sentences among those rows, and their description lengths."""
+        rows = np.flatnonzero(rows & np.isfinite(drawn.reports["loss"]))
+        varies = np.any(self.tables.is_constant[drawn.symbols[rows]], axis=1)
+        reports = drawn.reports[rows]
+        first = np.unique(reports["shape"] + varies * rows.astype(np.uint64), return_index=True)[1]
+        rarity = reports["nats"] + 2 * varies * self.rng.random(len(rows))
+        chosen = first[np.lexsort((first, rarity[first]))[:count]]
+        return drawn.genomes.codons[rows[chosen]], reports["nats"][chosen]
+
+    def _draw_stock(self, count: int) -> None:
+        """Sentences to try at every step: the simplest without a block, and with one."""
         drawn = random_derivations(self.rng, self.kernel, (12 * count, self.length))
-        reports = drawn.reports
-        blocks = [self.tables.symbols_by_name[name] for name in self.blocks]
-        is_plain = np.isfinite(reports["loss"]) & ~np.isin(drawn.symbols, blocks).any(axis=1)
-        varies: Array = np.asarray(self.tables.is_constant[drawn.symbols].any(axis=1))
-        keys = reports["shape"] + varies * np.arange(len(drawn), dtype=np.uint64)
-        first = np.flatnonzero(is_plain)[np.unique(keys[is_plain], return_index=True)[1]]
-        order = np.lexsort(
-            (first, reports["nats"][first] + 2 * varies[first] * self.rng.random(len(first)))
+        is_block = np.isin(
+            drawn.symbols, [self.tables.symbols_by_name[name] for name in self.blocks]
         )
-        return drawn.genomes.codons[first[order[:count]]], reports["nats"][first].min(initial=1e9)
+        drawn.genomes.codons[:, : is_block.shape[1]][is_block] = _SLOTS - 1
+        drawn = Derivations.of(drawn.genomes, self.kernel)
+        self.stock, nats = self._simplest(drawn, is_block.sum(axis=1) == 0, count)
+        self.least_nats = float(nats.min(initial=1e9))
+        self.extensions = self._simplest(drawn, is_block.sum(axis=1) == 1, count // 4)[0]
 
     def offer_blocks(self, nodes: Sequence[Node]) -> None:
         for name, old in self.blocks.items():
             fitting = [node for node in nodes if is_truth(node) == (name == "block_test")]
             blocks = self.blocks[name] = {node: old[node] for node in fitting if node in old}
-            free = sorted(set(range(_SLOTS)) - set(blocks.values()))
+            free = sorted(set(range(_SLOTS - 1)) - set(blocks.values()))
             for node, slot in zip([n for n in fitting if n not in old], free, strict=False):
                 blocks[node] = slot
                 self._load(self.slots[BLOCK_SYMBOLS[name][slot]], node)
@@ -135,10 +142,13 @@ class Breeder:
         for name, blocks in self.blocks.items():
             is_block = derivations.symbols == self.tables.symbols_by_name[name]
             live = np.array(list(blocks.values()) or [_SLOTS - 1])
-            meaning = live[self.rng.integers(len(live), size=_SLOTS)]
-            meaning[live] = live
             used = codons[:, : is_block.shape[1]]
-            used[is_block] = meaning[used[is_block] % _SLOTS]
+            slots = used[is_block] % _SLOTS
+            is_live = np.zeros(_SLOTS, bool)
+            is_live[live] = True
+            # The newest blocks come last, and are the least explored.
+            picks = live[(len(live) * self.rng.random(len(slots)) ** 0.5).astype(np.intp)]
+            used[is_block] = np.where(is_live[slots], slots, picks)
             derivations.reports["nats"] -= math.log(_SLOTS / (1 + len(live))) * is_block.sum(axis=1)
         return derivations
 
@@ -176,7 +186,13 @@ class Breeder:
         rng, population = self.rng, self.effort.population
         fresh = random_derivations(rng, self.kernel, (2 * population, self.length))
         codons = np.vstack(
-            [self.stock, self.survivors, *present, fresh.genomes.codons[:population]]
+            [
+                self.stock,
+                self.survivors,
+                *present,
+                fresh.genomes.codons[: population // 2],
+                *[self.extensions] * 2 * any(self.blocks.values()),
+            ]
         )
         pool, n_elites = _fittest(self._judged(codons, screen, price, room))
         for _ in range(self.effort.generations):

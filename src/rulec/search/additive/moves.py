@@ -75,13 +75,15 @@ class Basket:
             self._is_free[self._offers[coming]] = False
         self._reckon()
 
-    def trade(self, most_added: int, refund: float, credit: int = 0) -> None:
+    def trade(
+        self, most_added: int, refund: float, credit: int = 0, least_price: float = 0
+    ) -> None:
         """Set the price a little below the best offer's, then make whichever move pays best until
         none does. Charge given up is refunded at a lower price, so that moves cannot cycle.
         `credit` is how far the room may be overdrawn."""
         worth = self._saved[:-1, -1] / self.market.charges[self._offers]
         fits = self._growth[:-1, -1] <= self.room + credit
-        self.price = 0.7 * float(worth.max(where=fits, initial=1e-9))
+        self.price = max(0.7 * float(worth.max(where=fits, initial=1e-9)), least_price)
         for _ in range(2 * most_added + 3):
             extra = self._change(self.market.charges)
             profit = self._saved - extra * np.where(extra > 0, self.price, self.refund(refund))

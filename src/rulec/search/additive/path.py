@@ -10,6 +10,7 @@ from numpy.random import Generator
 from rulec.arrays import Array, Floats
 from rulec.grammar.tables import Tables
 from rulec.native.threads import Team
+from rulec.rule.node import replaced
 from rulec.search.additive import linear
 from rulec.search.additive.breeder import Breeder, Effort
 from rulec.search.additive.costs import (
@@ -25,7 +26,8 @@ from rulec.search.additive.linear import Design, Fit, Sample
 from rulec.search.additive.moves import SWAP_NATS, Basket, Market
 from rulec.search.additive.screen import Screen
 from rulec.search.additive.terms import Term, Workshop
-from rulec.search.objective import Objective
+from rulec.search.additive.thresholds import best_cut, cuts_in
+from rulec.search.objective import EXACT, Objective
 from rulec.table.dataset import Dataset
 
 _FIRST_RIDGE = 0.3
@@ -80,6 +82,10 @@ class Path:
     @property
     def is_spent(self) -> bool:
         return self._failures >= 2 + (self.n_rows > 1000) or not len(self.breeder.stock)
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.objective.is_regression and self.objective.noise <= EXACT
 
     def take_over(self, stages: list[Stage]) -> None:
         """Carry on from the last of another path's stages, and keep the rest as history."""
@@ -138,12 +144,15 @@ class Path:
         most_added = 1 + len(self.uses) // 4 + self.n_outputs // 3
         offers = self._offers(screen, sample, room, 16 + 2 * most_added)
         market, before = self._market(offers, sample), len(self.stages)
+        least_price = 0.0
+        if self._is_exact:
+            least_price = self.price = self.refund = 3.0  # All that is left is to get simpler.
         pinned = np.zeros(len(market.pull), bool)
         own = slice(self.n_outputs, market.n_present)
         pinned[own] = [self._pinned_until.get(use, 0) > before for use in self.uses]
         for count, pins in ((most_added, pinned), (most_added, pinned | True), (1, pinned | True)):
             basket = Basket(market, room, pins)
-            basket.trade(count, self.refund)
+            basket.trade(count, self.refund, least_price=least_price)
             self.price = basket.price
             if self._try(basket, offers, sample):
                 break
@@ -158,7 +167,29 @@ class Path:
             basket.trade(2, 0)
             if self._try(basket, offers, sample):
                 break
+        if self.objective.is_regression and len(self.stages) > before:
+            self._retune_cuts()
         self._failures = 0 if len(self.stages) > before else self._failures + 1
+
+    def _retune_cuts(self) -> None:
+        """Those of the newest terms. Variation alone would have to move each term's separately."""
+        older = {use.term for use in self.stages[-2].uses}
+        for cut in cuts_in([use for use in self.uses if use.term not in older]):
+            objective, weights = self.objective, self.fit.weights
+            errors, precision = (
+                (self.fit.scores - objective.targets)[0],
+                self.fit.slopes.diagonal[0],
+            )
+            if moved := best_cut(cut, self.uses, weights[1:], errors, precision, self.workshop):
+                old = {replaced(use.term.node, cut, moved): use.term for use in self.uses}
+                terms = (
+                    self.workshop.term(node, term.codons, term.nats) for node, term in old.items()
+                )
+                uses = [Use(term, 0) for term in terms if term]
+                design = self._design(uses)
+                fit = linear.solve(design, objective, np.zeros(len(uses) + 1), None)
+                if fit.loss < self.fit.loss and self.limit.holds(uses):
+                    self._adopt(uses, design, fit)
 
     def _offers(self, screen: Screen, sample: Sample | None, room: int, wanted: int) -> list[Use]:
         present = list(dict.fromkeys(use.term for use in self.uses))
@@ -175,7 +206,10 @@ class Path:
                 int(profit[:, use].argmax()) for use in best if profit[:, use].max() > SWAP_NATS
             ]
         pool = pool.rows(np.array(list(dict.fromkeys(rows)), np.intp))
-        self._shapes = dict.fromkeys(self._hints, 0)
+        simpler = [
+            new for term in present if self._is_exact for new in self.workshop.reductions(term)
+        ]
+        self._shapes = dict.fromkeys([*self._hints, *simpler[:100]], 0)
         for row, node in enumerate(self.breeder.expressions(pool.codons)):
             if term := node and self.workshop.term(node, pool.codons[row], float(pool.nats[row])):
                 self._shapes[term] = pool.shapes[row]

@@ -8,10 +8,10 @@ import numpy as np
 
 from rulec.arrays import Array, Floats
 from rulec.rule.evaluate import Evaluator
-from rulec.rule.node import Node
 from rulec.rule.rule import Function
 from rulec.search.additive.linear import Design
 from rulec.search.additive.path import Stage
+from rulec.search.additive.terms import Term
 from rulec.search.digits import shortest_near
 from rulec.search.objective import Objective
 from rulec.table.dataset import Dataset
@@ -61,17 +61,22 @@ class Rows:
         self.problem, self.data = problem, data
         self.objective = objective or problem.objective(data)
         self.evaluate = Evaluator(data.signature, data.columns, problem.functions)
-        self._values: dict[Node, Floats] = {}
+        self._values: dict[Term, Floats] = {}
+
+    def _standard(self, term: Term) -> Floats:
+        with np.errstate(all="ignore"):
+            values = (self.evaluate(term.node) - term.mean) / term.deviation
+        return np.clip(np.nan_to_num(values), -1e12, 1e12)
 
     def design(self, stage: Stage) -> Design:
-        values = {}
-        for term, _ in stage.uses:
-            if term.node not in self._values:
-                raw = (self.evaluate(term.node) - term.mean) / term.deviation
-                self._values[term.node] = np.clip(np.nan_to_num(raw), -1e12, 1e12)
-            values[term.node] = self._values[term.node]
-        self._values = values
-        columns, outputs = [values[u.term.node] for u in stage.uses], [u.output for u in stage.uses]
+        known = self._values  # The last stage's, since the next shares most of its terms.
+        self._values = {
+            term: known[term] if term in known else self._standard(term) for term, _ in stage.uses
+        }
+        columns, outputs = (
+            [self._values[u.term] for u in stage.uses],
+            [u.output for u in stage.uses],
+        )
         return Design(columns, outputs, len(self.objective.targets), len(self.data), stage.ridge)
 
     def scores(self, stage: Stage) -> Floats:

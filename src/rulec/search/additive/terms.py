@@ -9,7 +9,7 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.interval import UNBOUNDED, Interval, bounds
-from rulec.rule.node import Node, apply, const, feature, rewrite, size, walk
+from rulec.rule.node import Node, apply, const, feature, replaced, rewrite, size, walk
 from rulec.rule.operators import COMPARISON, OPERATORS
 from rulec.rule.rule import Function
 from rulec.rule.simplify import simplify
@@ -52,14 +52,20 @@ def well_scaled_inputs(data: Dataset) -> list[Node]:
     return inputs
 
 
-def _replaced(root: Node, old: Node, new: Node) -> Node:
-    return rewrite(root, lambda node: new if node == old else node)
-
-
 def _simpler_forms(node: Node) -> list[Node]:
     if node.op == "clamp":
         value, low, high = node.args
         return [apply("max", value, low), apply("min", value, high)]
+    match node.op, node.args:  # Two constants that can be one.
+        case "lt" | "gt" | "add" | "sub", (
+            Node("add" | "sub" | "mul") as inner,
+            Node("const") as outer,
+        ):
+            constants = [arg for arg in inner.args if arg.op == "const"]
+            if len(constants) == 1 and constants[0].value:
+                rest, value = inner.args[inner.args[0].op == "const"], constants[0].value
+                merged = (outer.value + value, outer.value - value, outer.value / value)
+                return [apply(node.op, rest, outer._replace(value=each)) for each in merged]
     is_reducible = node.op in ("min", "max", "abs", "add", "sub", "and", "or")
     return [arg for arg in node.args if arg.op != "const"] if is_reducible else []
 
@@ -128,6 +134,17 @@ class Workshop:
             return None if self._bounds(root, _POLE_MARGIN) == UNBOUNDED else root
         return root
 
+    def reductions(self, term: Term) -> list[Term]:
+        """The term with one operation fewer, in every way. An exact law often needs no more."""
+        nodes = (
+            replaced(term.node, node, arg)
+            for node in walk(term.node)
+            for arg in node.args
+            if node.op in ("add", "sub", "mul", "div") and arg.op != "const"
+        )
+        terms = (self.term(node, term.codons, term.nats - 1) for node in dict.fromkeys(nodes))
+        return [each for each in terms if each]
+
     def _is_near(self, trial: Term | None, term: Term, tolerance: float) -> bool:
         return trial is not None and (trial.values - term.values) ** 2 @ self.shares <= tolerance**2
 
@@ -135,7 +152,7 @@ class Workshop:
         """The term without operations that change next to nothing, such as an idle `min`."""
         for node in dict.fromkeys(walk(term.node)):
             for simpler in _simpler_forms(node):
-                trial = self.term(_replaced(term.node, node, simpler), term.codons, term.nats)
+                trial = self.term(replaced(term.node, node, simpler), term.codons, term.nats)
                 if trial and self._is_near(trial, term, tolerance):
                     return self._trimmed(trial, tolerance / 2)
         return term
@@ -145,10 +162,10 @@ class Workshop:
         fitted = [node for node in walk(root) if node.op == "const" and node.column]
         for constant in dict.fromkeys(reversed(fitted)):
             if (cut := self._threshold(root, constant)) is not None:
-                root = _replaced(root, constant, const(cut))
+                root = replaced(root, constant, const(cut))
                 continue
             for value in roundings(constant.value):
-                rounded = _replaced(root, constant, const(value))
+                rounded = replaced(root, constant, const(value))
                 if self._is_near(self.term(rounded, term.codons, term.nats), term, tolerance):
                     root = rounded
                     break

@@ -70,6 +70,13 @@ class Tariff(NamedTuple):
         return int((costs + self.price * sizes * (1 + sizes / self.knee)).argmin())
 
 
+def curve_of(trials: Sequence[Trial], tariff: Tariff) -> Curve:
+    sizes = np.arange(max(stage.nodes for trial in trials for stage in trial.path.stages) + 1.0)
+    totals = np.sum([np.array(trial.errors)[trial.best_indices(sizes)] for trial in trials], axis=0)
+    squared, misses = totals.T / sum(trial.judge.objective.weights.sum() for trial in trials)
+    return Curve(squared, misses, tariff.best(squared))
+
+
 def grow(
     trials: Sequence[Trial],
     tariff: Tariff,
@@ -81,15 +88,12 @@ def grow(
     """Stops once the paths are `patience` times as large as the best size so far. Calls `report`
     with the share that seems done, the best size and its error."""
     slack = 12 + 3 * trials[0].path.n_outputs + int(tariff.knee - 150) // 4
-    reach, total = slack, sum(trial.judge.objective.weights.sum() for trial in trials)
+    reach = slack
     while True:
         list(pool.map(Trial.grow, trials, [reach] * len(trials), [monitor] * len(trials)))
-        sizes = np.arange(max(s.nodes for trial in trials for s in trial.path.stages) + 1.0)
-        by_trial = [np.array(trial.errors)[trial.best_indices(sizes)] for trial in trials]
-        squared, misses = np.sum(by_trial, axis=0).T / total
-        best = tariff.best(squared)
-        report(reach / (patience * best + slack + reach / 3), best, squared[best] + tariff.fixed)
-        is_spent = all(trial.path.is_spent for trial in trials)
-        if reach >= patience * best + slack or is_spent or monitor.should_stop():
-            return Curve(squared, misses, best)
+        curve = curve_of(trials, tariff)
+        enough = patience * curve.best + slack
+        report(reach / (enough + reach / 3), curve.best, curve.squared[curve.best] + tariff.fixed)
+        if reach >= enough or all(trial.path.is_spent for trial in trials) or monitor.should_stop():
+            return curve
         reach += reach // 4 + 4

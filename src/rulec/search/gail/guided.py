@@ -98,7 +98,7 @@ class Lists:
         return genes
 
     def improved(self, genes: list[Gene]) -> list[Gene]:
-        """Evolve each rule again, and one more at the end, knowing what the later ones would say."""
+        """Evolve each rule again, and one more at the end, knowing what later ones would say."""
         for _ in range(3):
             before = cost = self.cost(genes)
             for index in range(len(genes) + 1):

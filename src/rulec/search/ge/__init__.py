@@ -110,7 +110,9 @@ class _Search:
         islands = list(pool.map(self._evolved, trains, rngs, [seed] * len(splits)))
         migrants = Genomes.joined([*(i.front.genomes for i in islands), *([seed] if seed else [])])
         taught = self._taught(islands, splits, last_rng)
-        front = self._evolved(taught or data, last_rng, migrants, team).front
+        last = self._evolved(taught or data, last_rng, migrants, team)
+        front = last.front
+        self.run.monitor.evaluations = sum(island.evaluations for island in [*islands, last])
         if self.descends:
             front = front._replace(reports=descend(kernel, front.genomes, 10))
         sizes = front.reports["size"]

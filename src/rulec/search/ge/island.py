@@ -44,6 +44,7 @@ class Island:
         self.front = Crowd(self.donors.genomes[:0], self.donors.reports[:0])
         """The rules that no smaller one matches, smallest first."""
         self.crowd = self.front
+        self.evaluations = 0
 
     def _random(self, count: int, budget: int) -> Derivations:
         budget = min(budget + int(self.kernel.tables.symbols["least"][0]), self.shape[1])
@@ -96,6 +97,7 @@ class Island:
 
     def _admit(self, genomes: Genomes) -> None:
         """Score newcomers, and keep the best of each shape."""
+        self.evaluations += len(genomes)
         if self.descends:
             worst = self.crowd.reports["loss"]
             reports = descend(

@@ -1,0 +1,78 @@
+"""Error, size and time of the default method, or of a shipped grammar, beside the recorded peers.
+
+    python benchmarks/accuracy.py DATASETS [--parts additive limited decision-list formula]
+
+`additive` times one fit at a time on every core. The other parts run folds side by side, each on
+one thread, so their seconds are CPU seconds. `limited` holds each set to the nodes that cart used.
+"""
+
+from statistics import median
+
+from common import argument_parser, average, data_sets, peer_results, print_header, print_row
+
+from rulec.options import Options
+from rulec.table.dataset import Selection
+from rulec.validation import cross_validate, pooled_error, run_fold, splits
+
+# Each part's tasks, and the peers to show.
+PARTS = {
+    "additive": {"classification": ("linear", "forest"), "regression": ("operon", "forest")},
+    "limited": {"classification": ("cart",)},
+    "decision-list": {"classification": ("cart",)},
+    "formula": {"regression": ("operon",)},
+}
+
+
+def ten_folds(part, data_set, peers):
+    table, target = data_set.load()
+    if part == "additive":
+        return [
+            run_fold(table, target, Selection(), Options(), *rows) for rows in splits(target, 10, 0)
+        ]
+    options = (
+        Options(max_nodes=int(peers[data_set.name, "cart"][1]))
+        if part == "limited"
+        else Options(grammar=part)
+    )
+    return list(cross_validate(table, target, Selection(), options))
+
+
+def report(part, task, arguments):
+    peers, names, rows, slowest = peer_results(arguments), PARTS[part][task], [], 0
+    print_header(
+        f"{part}, {task}", "error", "estimated", *names, "nodes", f"{names[0]} nodes", "seconds"
+    )
+    for data_set in (each for each in data_sets(arguments) if each.task == task):
+        folds = ten_folds(part, data_set, peers)
+        points = [fold.model.point for fold in folds]
+        errors = [pooled_error(folds), sum(point.estimated_error for point in points) / len(points)]
+        errors += [
+            peers[data_set.name, name][0] / (100 if task == "classification" else 1)
+            for name in names
+        ]
+        sizes = [median(point.n_nodes for point in points), peers[data_set.name, names[0]][1]]
+        rows.append(
+            [*map(data_set.measure, errors), *sizes, median(fold.seconds for fold in folds)]
+        )
+        slowest = max(slowest, *(fold.seconds for fold in folds))
+        print_row(data_set.name, *rows[-1])
+    if columns := list(zip(*rows, strict=True)):
+        print_row(
+            "mean error, median others",
+            *(average(task, c) for c in columns[:-3]),
+            *map(median, columns[-3:]),
+        )
+        print(f"\nWorst error {max(columns[0]):.4g}; slowest fit {slowest:.1f} s.")
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["additive", "limited"])
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        for task in PARTS[part]:
+            report(part, task, arguments)
+
+
+if __name__ == "__main__":
+    main()

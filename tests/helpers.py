@@ -1,0 +1,86 @@
+"""Data, random rules and a C harness for the tests."""
+
+import ctypes
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rulec.grammar.tables import build_tables
+from rulec.native.kernel import Kernel, Rows, load_library
+from rulec.rule.node import apply, const, feature
+from rulec.rule.operators import OPERATORS
+from rulec.rule.signature import Feature, Signature
+from rulec.search.language import bind_to_data, input_values
+from rulec.table.dataset import build_dataset
+from rulec.table.frames import from_frame
+from rulec.table.target import read_target
+
+ROOT = Path(__file__).parents[1]
+WINE, CONCRETE = ROOT / "examples/wine.csv", ROOT / "examples/concrete.csv"
+STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Wdouble-promotion", "-pedantic", "-Werror"]
+NUMERIC = Signature(tuple(Feature(name, fill=0.25) for name in "uvw"), "y", fallback=-7.5)
+QUICK = {
+    "additive": {"population": 32, "generations": 1},
+    "ge": {"population": 24, "generations": 6},
+    "classic": {"population": 100, "generations": 40},
+    "gail": {},
+}
+
+
+def wine():
+    frame = pd.read_csv(WINE)
+    return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
+def mixed(rows=200, seed=0):
+    """Numbers, categories and gaps, with a class that depends on each."""
+    rng = np.random.default_rng(seed)
+    size, colour = rng.normal(5, 2, rows).round(2), rng.choice(["red", "green", "dark blue"], rows)
+    depth = np.where(rng.random(rows) < 0.2, np.nan, rng.random(rows).round(3))
+    label = np.where(
+        np.isnan(depth), "lost", np.where((size > 5) | (colour == "red"), "big", "small")
+    )
+    return pd.DataFrame({"size": size, "colour": colour, "depth (m)": depth}), pd.Series(
+        label, name="kind"
+    )
+
+
+def dataset(frame, target, task=None):
+    table = from_frame(pd.DataFrame({"target": target}))
+    return build_dataset(from_frame(pd.DataFrame(frame)), read_target(table, task=task))
+
+
+def kernel_for(grammar, data, slopes=False):
+    tables = build_tables(bind_to_data(grammar, data))
+    rows = Rows(input_values(tables.inputs, data), len(tables.inputs), data.weights)
+    rows.aim_at_values(data.target)
+    return Kernel(load_library(tables, slopes), tables, rows)
+
+
+def random_tree(rng, depth, root=None):
+    if root is None and (depth == 0 or rng.random() < 0.15):
+        if rng.random() < 0.6:
+            return feature(int(rng.integers(3)))
+        return const(rng.choice([0, 1, -1, 2, 0.1, round(rng.normal() * 3, 3)]))
+    name = root or str(rng.choice(list(OPERATORS)))
+    return apply(name, *(random_tree(rng, depth - 1) for _ in range(OPERATORS[name].arity)))
+
+
+def awkward_columns(rng, rows=200):
+    values = rng.normal(0, 2, (3, rows))
+    special = [0, 1, -1, 2, 0.1, np.nan, np.inf, -np.inf, 1e300, -1e-300]
+    values[:, : rows // 3] = rng.choice(special, (3, rows // 3))
+    return list(values)
+
+
+def run_exported(source, rows, function="predict", real=ctypes.c_double, returns=ctypes.c_int):
+    """Build an exported .c file under strict warnings, and call it on each row."""
+    library = source.with_name(f"{source.stem}-{len(list(source.parent.iterdir()))}.so")
+    command = ["cc", "-std=c99", "-O2", *STRICT, "-shared", "-fPIC", source, "-o", library, "-lm"]
+    subprocess.run(command, check=True)
+    loaded = ctypes.CDLL(str(library))
+    call = getattr(loaded, f"{source.stem}_{function}")
+    call.restype = returns
+    return np.array([call((real * len(row))(*row)) for row in rows]), loaded

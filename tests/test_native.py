@@ -1,0 +1,94 @@
+"""The kernel cache, other compilers, and an installed copy."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import ROOT, WINE, wine
+
+from rulec import RulecError, RuleClassifier
+from rulec.native.compiler import cache_folder, cached_library
+
+SOURCE = "int answer(void) { return 42; }"
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("RULEC_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_cache_is_private_concurrent_and_mends_itself(cache):
+    with ThreadPoolExecutor(4) as pool:
+        built = list(pool.map(cached_library, [SOURCE] * 4))
+    assert {path.parent for path in built} == {cache}
+    assert cache.stat().st_mode & 0o777 == 0o700
+    content, stamp = built[0].read_bytes(), built[0].stat().st_mtime_ns
+    assert cached_library(SOURCE).stat().st_mtime_ns == stamp
+    built[0].write_bytes(content[:100])
+    assert cached_library(SOURCE).read_bytes() == content
+    assert cached_library(SOURCE + " int other;") not in built
+
+
+def test_a_folder_that_others_can_write_is_not_used(cache):
+    cache.mkdir()
+    cache.chmod(0o777)
+    assert cache_folder() != cache
+
+
+def test_a_compiler_without_vector_flags_still_works(cache, tmp_path, monkeypatch):
+    plain = tmp_path / "plain-cc"
+    plain.write_text('#!/bin/sh\ncase "$*" in *-march*|*-fopenmp*) exit 1;; esac\nexec cc "$@"\n')
+    plain.chmod(0o755)
+    monkeypatch.setenv("CC", str(plain))
+    assert RuleClassifier(method="classic", generations=30).fit(*wine()).score(*wine()) > 0.6
+    monkeypatch.setenv("CC", "false")
+    with pytest.raises(RulecError, match="the C compiler false failed"):
+        RuleClassifier().fit(*wine())
+
+
+def test_memory_does_not_grow_with_generations():
+    def peak(generations):
+        tracemalloc.start()
+        RuleClassifier(method="classic", population=50, generations=generations, n_jobs=1).fit(
+            *wine()
+        )
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    peak(5)
+    assert peak(2000) < peak(50) + 300_000
+
+
+def test_a_wheel_works_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    script = (
+        "import rulec.cli, rulec.files; print(rulec.files.shipped('templates')); rulec.cli.main()"
+    )
+    output = subprocess.check_output(
+        [
+            sys.executable,
+            "-c",
+            script,
+            "fit",
+            WINE,
+            "--method=classic",
+            "--generations=5",
+            "--export=m",
+        ],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        text=True,
+    )
+    assert output.startswith(str(tmp_path / "site/rulec/templates"))
+    assert (tmp_path / "m.c").exists()
