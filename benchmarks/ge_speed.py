@@ -79,7 +79,8 @@ def run_grape(path, x, y, is_class, train, test, budget, seed):
     )
     with contextlib.suppress(BudgetSpent), contextlib.redirect_stdout(io.StringIO()):
         grape.ge_eaSimpleWithElitism(
-            population, toolbox, cxpb=0.8, mutpb=0.01, ngen=10**6, elite_size=1, bnf_grammar=grammar,
+            population, toolbox, cxpb=0.8, mutpb=0.01, ngen=10**6, elite_size=1,
+            bnf_grammar=grammar,
             codon_size=255, max_tree_depth=35, codon_consumption="lazy", report_items=[],
             stats=tools.Statistics(), halloffame=tools.HallOfFame(1), verbose=False,
         )  # fmt: skip
@@ -117,7 +118,7 @@ def race(data_set, seed, generations):
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--generations", type=int, default=40)
+    parser.add_argument("--generations", type=int, default=20)
     parser.set_defaults(only=["pima", "wdbc", "concrete"])
     arguments = parser.parse_args()
     print_header("Set", "evaluations", "rulec s", "GRAPE s", "rulec error", "GRAPE error", "ratio")

@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rulec import RulecError, RuleClassifier, RuleRegressor, load
 
-CLASSIC = {"method": "classic", "population": 300, "generations": 300}
+CLASSIC = {"method": "classic", "generations": 500}
 
 
 @parametrize_with_checks(

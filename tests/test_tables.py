@@ -46,6 +46,7 @@ VARIANTS = {
     "padding": CLEAN.replace(",", " , "),
     "padded quotes": FRAME.to_csv(index=False, quoting=1).replace('","', '", "'),
     "saved index": FRAME.to_csv(),
+    "shouting": CLEAN.replace("green", "GREEN", 1).replace("small", "Small.", 1),
     "units": CLEAN.replace("\n", "\ncm,,m,\n", 1),
     **{mark: FRAME.to_csv(index=False, na_rep=mark) for mark in ("?", "NA", "n/a", "-", "#DIV/0!")},
 }

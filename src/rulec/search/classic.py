@@ -42,7 +42,7 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
         kernel.passes = options.passes
         kernel.max_size = limit - (by_nearest(numbers).size if has_decision else 0)
         kernel.remember_scores()
-        start = run.start and genome_of(run.start, kernel, options.genome_length, numbers)
+        start = genome_of(run.start, kernel, options.genome_length, numbers) if run.start else None
         for elites in _evolve(kernel, run, stops, start):
             trees = (plain_constants(tree) for tree in kernel.decode(Genomes(elites)) if tree)
             rules = (rule_of(numbered_steps(tree, numbers), tables, data) for tree in trees)

@@ -114,6 +114,6 @@ class Objective:
         if self.is_regression:
             return self.squared_errors(scores)
         if len(scores) == 1:
-            return np.where(scores[0] > 0, 1 - self.targets[0], self.targets[0])
-        wrong: Floats = 1 - np.take_along_axis(self.targets, scores.argmax(axis=0)[None], axis=0)[0]
+            scores = np.vstack([np.zeros_like(scores), scores])
+        wrong: Floats = 1 - np.take_along_axis(self.shares, scores.argmax(axis=0)[None], axis=0)[0]
         return wrong

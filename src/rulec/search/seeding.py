@@ -7,6 +7,7 @@ import numpy as np
 from rulec.errors import RulecError
 from rulec.grammar.derivation import derivations
 from rulec.native.kernel import Genomes, Kernel
+from rulec.rule.decisions import by_nearest, written_numbers
 from rulec.rule.node import Node, branches, const, label, rewrite, walk
 from rulec.rule.rule import CLASS, SCORE, VALUE, Rule
 from rulec.rule.simplify import inlined
@@ -25,14 +26,17 @@ def expressions_in(rule: Rule) -> list[Node]:
 def numbers_in(rule: Rule) -> list[float]:
     """The class numbers of a rule that picks the class nearest to `value`, else nothing."""
     pairs, last = branches(rule.steps[-1].value)
-    order = [
-        node.value for node in [*(outcome for _, outcome in pairs), last] if node.op == "label"
-    ]
-    has_value = any(step.name == VALUE for step in rule.steps)
-    if not has_value or sorted(order) != list(range(len(rule.signature.classes))):
-        return []
-    first = next((node.value - 0.5 for node in walk(pairs[0][0]) if node.op == "const"), 0)
-    return [first + order.index(index) for index in range(len(order))]
+    order = [node.value for node in [*(outcome for _, outcome in pairs), last]]
+    ranks = [float(rank) for rank in np.argsort(order)]
+    numberings = (written_numbers(rule.signature), ranks) if rule.signature.classes else ()
+    return next(
+        (
+            each
+            for each in numberings
+            if len(order) == len(rule.signature.classes) and by_nearest(each) == rule.steps[-1]
+        ),
+        [],
+    )
 
 
 def sentence_genome(tree: Node, kernel: Kernel, length: int) -> Genomes | None:

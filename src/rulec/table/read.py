@@ -44,7 +44,9 @@ def _read_workbook(content: bytes, source: str) -> Table:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     except CalamineError as error:
         raise RulecError(f"cannot read {source} as a workbook: {error}") from None
     filled = [name for name, sheet in sheets.items() if sheet.height > 1 and sheet.width > 1]

@@ -60,7 +60,7 @@ def type_column(table: Table, column: int, is_categorical: bool = False) -> Type
         is_key = is_key and bool((values == np.round(values)).all())
         return Typed(Feature(name), values, "an identifier" if is_key else "")
     text = as_text(table, column)
-    categories = sorted(level for level in text.levels if not is_missing(level))
+    categories = distinct_names(text)
     reason = ""
     if not categories:
         reason = "empty"
@@ -78,9 +78,24 @@ def type_column(table: Table, column: int, is_categorical: bool = False) -> Type
 def _loosely(cell: str) -> object:
     """What stays the same when a spreadsheet saves a cell again."""
     point, comma = readings(cell)
-    if is_number(cell):
-        return comma if point is None else point
-    return unicodedata.normalize("NFC", cell).strip().casefold()
+    return _plainly(cell) if not is_number(cell) else comma if point is None else point
+
+
+def _plainly(cell: str) -> str:
+    """One spelling for Male, MALE and "male."; short codes such as Aa and AA keep their case."""
+    word = " ".join(unicodedata.normalize("NFKC", cell).split())
+    is_word = sum(map(str.isalpha, word)) > 2 or word.lower() == "no"
+    is_usual = word in (word.lower(), word.upper(), word.title(), word.capitalize())
+    return word.casefold().removesuffix(".") if is_word and is_usual else word
+
+
+def distinct_names(text: Text) -> list[str]:
+    """A column's values in order, each under its commonest spelling."""
+    counts = np.bincount(text.codes, minlength=len(text.levels)).tolist()
+    by_count = sorted(zip(counts, text.levels, strict=True))
+    return sorted(
+        {_plainly(level): level for _, level in by_count if not is_missing(level)}.values()
+    )
 
 
 def codes_of(text: Text, names: Sequence[str]) -> Floats:

@@ -10,7 +10,7 @@ from rulec.errors import RulecError
 from rulec.rule.signature import Label, Signature
 from rulec.table.frames import text_of
 from rulec.table.numbers import as_numbers, is_missing
-from rulec.table.schema import as_text, codes_of, holds_numbers
+from rulec.table.schema import as_text, codes_of, distinct_names, holds_numbers
 from rulec.table.table import Table, Text
 
 _MOST_NUMBERED_CLASSES = 20
@@ -35,7 +35,7 @@ def read_target(table: Table, name: str | None = None, task: str | None = None) 
     if task == "regression":
         return Target(name, as_numbers(table, column))
     if isinstance(cells, Text) and (not is_numeric or _has_padded_digits(cells)):
-        names = sorted(level for level in cells.levels if not is_missing(level))
+        names = distinct_names(cells)
         return Target(name, codes_of(cells, names), tuple(names))
     numbers = as_numbers(table, column)
     levels = np.unique(numbers[np.isfinite(numbers)])

@@ -54,8 +54,8 @@ def well_scaled_inputs(data: Dataset) -> list[Node]:
 
 def _simpler_forms(node: Node) -> list[Node]:
     if node.op == "clamp":
-        value, low, high = node.args
-        return [apply("max", value, low), apply("min", value, high)]
+        held, low, high = node.args
+        return [apply("max", held, low), apply("min", held, high)]
     match node.op, node.args:  # Two constants that can be one.
         case "lt" | "gt" | "add" | "sub", (
             Node("add" | "sub" | "mul") as inner,

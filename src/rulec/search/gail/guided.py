@@ -45,8 +45,7 @@ class Lists:
         return [Clause(tuple(self.conditions[c] for c in g.conditions), g.answer) for g in genes]
 
     def _covers(self, gene: Gene) -> Array:
-        covers: Array = self.holds[list(gene.conditions)].all(axis=0)
-        return covers
+        return np.asarray(self.holds[list(gene.conditions)].all(axis=0))
 
     def _left_by(self, genes: Sequence[Gene]) -> Array:
         is_left = np.ones(len(self.rows), bool)

@@ -1,0 +1,44 @@
+"""The manual's commands run, and its operator table is the real one."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT
+
+from rulec.rule.operators import OPERATORS
+
+
+def operator_table():
+    lines = ["| Name | Meaning | Other names |", "| --- | --- | --- |"]
+    for row in OPERATORS.values():
+        meaning, aliases = row.c.replace("|", r"\|"), ", ".join(f"`{name}`" for name in row.aliases)
+        lines.append(f"| `{row.name}({', '.join('abc'[: row.arity])})` | `{meaning}` | {aliases} |")
+    return "\n".join(lines)
+
+
+def test_the_operator_reference_is_current():
+    assert operator_table() in (ROOT / "docs/grammars.md").read_text(), operator_table()
+
+
+@pytest.mark.parametrize("page", ["cli", "python", "grammars", "embedding"])
+def test_examples_run(page, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    runners, ran = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}, 0
+    text = (ROOT / f"docs/{page}.md").read_text()
+    for language, name, body in re.findall(r"(?ms)^```(\w+) ?(\S*)\n(.*?)^```", text):
+        if name:
+            (tmp_path / name).write_text(body)
+        elif language in runners:
+            subprocess.run(
+                [*runners[language], body],
+                cwd=tmp_path,
+                env=os.environ | {"PATH": path},
+                check=True,
+            )
+            ran += 1
+    assert ran
