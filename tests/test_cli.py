@@ -110,13 +110,14 @@ def test_bad_input_gets_one_message(rulec, arguments, message):
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
 def test_saved_models_open_and_work_without_a_compiler(fixture, rulec, monkeypatch):
     monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr("rulec.native.compiler.find_spec", lambda _: None)
     monkeypatch.delenv("CC", raising=False)
     saved = json.loads(fixture.read_text())
     table = WINE if saved["signature"]["classes"] else CONCRETE
     for index, point in enumerate(saved["front"]):
         score = json.loads(rulec("score", fixture, table, "--json", "--point", index).stdout)
         assert score["error"] == pytest.approx(point["training_error"])
-    rulec("export", fixture, "-o", "out/m")
+    assert "not run" in rulec("export", fixture, "-o", "out/m", "--type", "int32").stderr
     assert Path("out/m.c").exists()
     assert "needs a C compiler" in rulec("fit", table, status=2).stderr
 

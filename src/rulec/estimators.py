@@ -1,5 +1,6 @@
 """scikit-learn estimators."""
 
+import logging
 import warnings
 from copy import copy
 from dataclasses import replace
@@ -21,6 +22,7 @@ from sklearn.utils.validation import (
 from rulec import storage
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
+from rulec.exporting import write_export
 from rulec.files import PathLike
 from rulec.fitting import fit
 from rulec.model import Model, Point
@@ -120,10 +122,20 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         return copy(self)._adopt(self._fitted.at_point(index))
 
     def export_c(
-        self, path: PathLike, type: str = "double", probabilities: bool = False
-    ) -> tuple[Path, Path]:
-        """Write PATH.c and PATH.h, and return their paths."""
-        return self._fitted.export_c(path, type, probabilities)
+        self,
+        path: PathLike,
+        type: str = "double",
+        probabilities: bool = False,
+        header_only: bool = False,
+        self_test: bool = False,
+        X: Any = None,
+    ) -> list[Path]:
+        """Write PATH.c and PATH.h, and return the paths. The C is checked on X, if given."""
+        table = None if X is None else self._rows(X)
+        flags = (probabilities, header_only, self_test)
+        return write_export(
+            self._fitted, path, type, *flags, table, logging.getLogger("rulec").info
+        )
 
     def save(self, path: PathLike) -> None:
         storage.save(self._fitted, path)

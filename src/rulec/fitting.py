@@ -29,6 +29,7 @@ from rulec.search.constants import refitted
 from rulec.search.folds import capped, with_evidence_weights
 from rulec.search.run import Candidate, Monitor, Outcome, Run
 from rulec.table.dataset import Dataset
+from rulec.table.spread import spread_of
 
 _MOST_REFIT_ROWS = 20_000
 
@@ -43,7 +44,7 @@ def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Mode
         data, options, seed, thread_count(options.n_jobs), monitor, _start(options.start, data)
     )
     # A threaded BLAS would compete with the search's threads, and its sums vary with their number.
-    with ThreadpoolController().limit(limits=1, user_api="blas"):
+    with ThreadpoolController().limit(limits=1, user_api="blas"), np.errstate(under="ignore"):
         outcome = import_module(f"rulec.search.{options.method}").search(run)
     model = scored_model(outcome, data, _settings(options, seed))
     return replace(model, history=tuple(monitor.history))
@@ -124,7 +125,9 @@ def scored_model(
             front.append(point)
     is_weighted = bool(data.weights.sum() != data.n_rows or (data.weights % 1).any())
     index = next(index for index, point in enumerate(front) if point is chosen)
-    return Model(tuple(front), index, settings, data.n_rows, data.baseline, is_weighted)
+    used = sorted({column for point in front for column in point.rule.used_columns})
+    spreads = {column: spread_of(data.columns[column]) for column in used}
+    return Model(tuple(front), index, settings, data.n_rows, data.baseline, spreads, is_weighted)
 
 
 def _with_shares(rule: Rule, predictions: Array, data: Dataset) -> Rule:

@@ -1,19 +1,18 @@
 """A fitted model: the rules on its size-against-error front, and how they were made."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
-from rulec.files import PathLike, check_writable, read_bytes, write_atomically
 from rulec.rule import evaluate
 from rulec.rule.rule import Rule
 from rulec.rule.signature import Signature
 from rulec.table.dataset import error
 from rulec.table.schema import encode
+from rulec.table.spread import Spread
 from rulec.table.table import Table
 from rulec.table.target import known_target
 
@@ -36,6 +35,8 @@ class Model:
     n_rows: int
     baseline_error: float
     """Of always answering the majority class or the mean."""
+    spreads: dict[int, Spread]
+    """Of the columns that any of the rules uses."""
     is_weighted: bool = False
     history: tuple[float, ...] = ()
 
@@ -98,36 +99,6 @@ class Model:
             lines.append(f"Held-out error{weighted}, estimated: {error_text(estimate, task)}.")
         return [*lines, f"Always guessing {guess}: {error_text(self.baseline_error, task)}."]
 
-    def export_c(
-        self, path: PathLike, type: str = "double", probabilities: bool = False
-    ) -> tuple[Path, Path]:
-        from rulec.codegen.export import export
-
-        source_path, header_path = export_paths(path)
-        made = ", ".join(f"{name} {value}" for name, value in self.settings.items())
-        facts = [*self.facts(), f"Made with {made}."]
-        header, source = export(self.rule, source_path.stem, type, probabilities, facts)
-        write_atomically(header_path, header)
-        write_atomically(source_path, source)
-        return source_path, header_path
-
 
 def error_text(value: float, task: str) -> str:
     return f"{value:.2%} wrong" if task == "classification" else f"{value:.5g} mean squared"
-
-
-def export_paths(path: PathLike) -> tuple[Path, Path]:
-    """NAME.c and NAME.h, once it is clear that writing them loses nobody's work."""
-    from rulec.codegen.export import MARK, check_name
-
-    stem = Path(path)
-    if str(path).endswith("/") or stem.name in ("", ".."):
-        raise RulecError(f"{path} is a folder; give the files a name, as in {stem / 'rule'}")
-    name = stem.stem if stem.suffix in (".c", ".h") else stem.name
-    check_name(name)
-    paths = stem.with_name(f"{name}.c"), stem.with_name(f"{name}.h")
-    for file in paths:
-        check_writable(file)
-        if file.exists() and MARK.encode() not in read_bytes(file).partition(b"\n")[0]:
-            raise RulecError(f"{file} was not written by rulec; move it, or choose another name")
-    return paths

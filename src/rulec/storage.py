@@ -16,6 +16,7 @@ from rulec.rule.operators import OPERATORS
 from rulec.rule.rule import Function, Rule, Step
 from rulec.rule.signature import Feature, Signature
 from rulec.rule.verify import verify
+from rulec.table.spread import SHARES, Spread
 
 FORMAT, VERSION = "rulec model", 1
 _FIELDS = {
@@ -49,6 +50,7 @@ def save(model: Model, path: PathLike) -> None:
         "is_weighted": model.is_weighted,
         "baseline_error": model.baseline_error,
         "history": model.history,
+        "spreads": [{"column": c, **spread._asdict()} for c, spread in model.spreads.items()],
         "chosen": model.chosen,
         "front": [_point_data(point) for point in model.front],
     }
@@ -153,10 +155,21 @@ def _model(document: dict[str, Any]) -> Model:
         _typed(document["settings"], dict),
         _typed(document["n_rows"], int),
         _finite(document["baseline_error"]),
+        {_typed(item["column"], int): _spread(item) for item in document["spreads"]},
         _typed(document["is_weighted"], bool),
         tuple(map(_finite, document["history"])),
     )
+    if {column for point in model.front for column in point.rule.used_columns} != set(
+        model.spreads
+    ):
+        raise ValueError
     return model.at_point(_typed(document["chosen"], int))
+
+
+def _spread(data: dict[str, Any]) -> Spread:
+    if len(data["quantiles"]) != len(SHARES):
+        raise ValueError
+    return Spread(tuple(map(_finite, data["quantiles"])), _typed(data["is_whole"], bool))
 
 
 def _point(data: dict[str, Any], signature: Signature) -> Point:

@@ -21,6 +21,10 @@ def notice(message: str) -> None:
     click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in message), err=True)
 
 
+def wrote(*paths: object) -> None:
+    notice(f"Wrote {' and '.join(map(str, paths))}.")
+
+
 def print_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result, indent=2))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
-from rulec.cli.console import coverage, describe, json_option, notice, print_json, progress
+from rulec.cli.console import coverage, describe, json_option, notice, print_json, progress, wrote
 from rulec.options import SETTINGS, Options, resolved
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def output_options(command: Command) -> Command:
 
 def check_outputs(given: dict[str, Any]) -> None:
     from rulec import storage
-    from rulec.model import export_paths
+    from rulec.exporting import export_paths
 
     if given["output"] is not None:
         storage.check_model_path(given["output"])
@@ -123,13 +123,14 @@ def check_outputs(given: dict[str, Any]) -> None:
 def deliver(model: "Model", given: dict[str, Any], **extra: object) -> None:
     """Save, export and print. The rule is printed even if it cannot be written."""
     from rulec import storage
+    from rulec.exporting import write_export
 
     try:
         if given["output"] is not None:
             storage.save(model, given["output"])
-            notice(f"Wrote {given['output']}.")
+            wrote(given["output"])
         if given["export"] is not None:
-            notice("Wrote {} and {}.".format(*model.export_c(given["export"])))
+            wrote(*write_export(model, given["export"]))
     finally:
         print_model(model, given["as_json"], **extra)
 

@@ -1,4 +1,4 @@
-"""The commands that use a saved model. None needs a compiler."""
+"""The commands that use a saved model. They work without a compiler."""
 
 import re
 import sys
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rulec.cli.console import coverage, json_option, notice, print_json
+from rulec.cli.console import coverage, json_option, notice, print_json, wrote
+from rulec.native.footprint import TARGETS, footprint
 
 if TYPE_CHECKING:
     from rulec.model import Model
@@ -97,10 +98,35 @@ def score(model_path: str, data: str, point: int | None, as_json: bool) -> None:
 @click.command()
 @model_argument
 @click.option("-o", "--output", required=True, metavar="PATH/NAME", help="Write NAME.c and NAME.h.")
-@click.option("--type", "kind", type=click.Choice(["double", "float"]), default="double")
+@click.option("--type", "kind", type=click.Choice(["double", "float", "int32"]), default="double")
 @click.option("--probabilities", is_flag=True, help="Add NAME_predict_proba.")
+@click.option("--header-only", is_flag=True, help="Put everything in NAME.h.")
+@click.option("--self-test", is_flag=True, help="Write NAME_test.c, to run on the device.")
+@click.option("--data", help="Check the C on this table, in place of made-up rows.")
+@click.option(
+    "--size", "targets", type=click.Choice(list(TARGETS)), multiple=True, help="Measure it."
+)
 @point_option
-def export(model_path: str, output: str, kind: str, probabilities: bool, point: int | None) -> None:
+def export(
+    model_path: str,
+    output: str,
+    kind: str,
+    data: str | None,
+    targets: tuple[str, ...],
+    point: int | None,
+    **flags: bool,
+) -> None:
     """Write a model's rule as standalone C."""
-    paths = open_model(model_path, point).export_c(output, kind, probabilities)
-    notice("Wrote {} and {}.".format(*paths))
+    from rulec.exporting import export_of, write_export
+    from rulec.table.read import read_table
+
+    model, table = open_model(model_path, point), None if data is None else read_table(data)
+    entry = "rule_predict_proba" if flags["probabilities"] else "rule_predict"
+    for target in targets:
+        flash, stack = footprint(
+            export_of(model, "rule", kind, flags["probabilities"]).whole, entry, target
+        )
+        click.echo(
+            f"{target}: {flash:,} bytes of flash; at most {stack} of stack, libraries aside."
+        )
+    wrote(*write_export(model, output, kind, table=table, report=notice, **flags))

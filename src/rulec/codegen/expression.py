@@ -18,13 +18,15 @@ _LIBM_CALL = re.compile(rf"\b({'|'.join(LIBM)})\(")
 
 @dataclass(frozen=True)
 class Real:
-    """A floating-point type, and how its library functions are named."""
+    """A numeric type, and how its library functions are named."""
 
     name: str
     suffix: str
     library_name: Callable[[str], str]
 
     def literal(self, value: float) -> str:
+        if self.name == "int32_t":
+            return str(int(value))
         if not self.suffix:
             return repr(float(value))
         with np.errstate(over="ignore"):
@@ -40,6 +42,7 @@ class Real:
 REALS = {
     "double": Real("double", "", lambda name: name),
     "float": Real("float", "f", lambda name: f"{name}f"),
+    "int32": Real("int32_t", "", lambda name: name),
 }
 
 
@@ -78,10 +81,10 @@ class CWriter(Writer):
         if operator and (call := re.fullmatch(r"(\w+)\(a(, b)?\)", operator.c)):
             return self.real.library_name(call[1])
         if (node.op, node.name) not in self._helpers:
-            self._define(node)
+            self._helpers[node.op, node.name] = self._define(node)
         return self._helpers[node.op, node.name]
 
-    def _define(self, node: Node) -> None:
+    def _define(self, node: Node) -> str:
         types = {"n": self.real.name, "t": "int"}
         if operator := OPERATORS.get(node.op):
             parameters = [
@@ -95,15 +98,16 @@ class CWriter(Writer):
             result, body = self.real.name, self.expression(function.body)
             self.variables = outer
         unused = [p[-1] for p in parameters if not re.search(rf"\b{p[-1]}\b", body)]
-        name = self.helper(
+        return self.helper(
             result, node.name or node.op, ", ".join(parameters),
             "".join(f"(void){letter}; " for letter in unused) + f"return {body};",
         )  # fmt: skip
-        self._helpers[node.op, node.name] = name
 
     def helper(self, result: str, stem: str, parameters: str, body: str) -> str:
-        """Define a function, and return its name."""
-        name = self.names.new(stem, f"{self.prefix}_")
+        """Define a function, unless it already is, and return its name."""
+        if (stem, body) in self._helpers:
+            return self._helpers[stem, body]
+        name = self._helpers[stem, body] = self.names.new(stem, f"{self.prefix}_")
         braced = f"\n{{\n{body}\n}}" if "\n" in body else f" {{ {body} }}"
         self.definitions.append(f"{result} {name}({parameters}){braced}")
         return name

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-LIBM = "atan cos exp fabs log log10 log2 pow sin sqrt tan tanh".split()  # noqa: SIM905
+LIBM = "atan cos exp fabs log log10 pow sin sqrt tan tanh".split()  # noqa: SIM905
 # Keywords of C and C++, lower-case macros of common compilers, and what the templates use.
 _RESERVED = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t

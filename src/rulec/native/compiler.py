@@ -7,10 +7,12 @@ import shlex
 import shutil
 import stat
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -22,7 +24,7 @@ _FLAG_SETS = ((*_TUNED, "-march=native"), _TUNED, ("-O2",))
 
 
 def find_compiler() -> tuple[str, ...]:
-    """$CC, else the first of cc, gcc and clang on the path."""
+    """$CC, else the first of cc, gcc and clang on the path, else the ziglang package's."""
     if chosen := os.environ.get("CC", "").strip():
         with suppress(ValueError):
             if shutil.which((command := shlex.split(chosen))[0]):
@@ -31,8 +33,11 @@ def find_compiler() -> tuple[str, ...]:
     for name in ("cc", "gcc", "clang"):
         if path := shutil.which(name):
             return (path,)
+    if find_spec("ziglang"):
+        return (sys.executable, "-m", "ziglang", "cc")
     raise RulecError(
-        "fitting needs a C compiler and none was found; install gcc or clang, or set CC"
+        "fitting needs a C compiler and none was found; "
+        "install gcc, clang or the Python package ziglang, or set CC"
     )
 
 

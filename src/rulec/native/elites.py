@@ -8,22 +8,24 @@ import numpy as np
 from cffi import FFI
 
 from rulec.arrays import Array, Columns
-from rulec.codegen.export import export
+from rulec.codegen.export import Export, export
 from rulec.codegen.templates import render
 from rulec.native.compiler import cache_folder, compile_library
 from rulec.rule.rule import Rule
 
 
 def compiled_predictions(rules: Sequence[Rule], columns: Columns) -> Iterator[Array]:
-    """Each rule's answers, from one translation unit that holds all their exports."""
-    sources = []
-    for index, rule in enumerate(rules):
-        name = f"elite{index}"
-        header, source = export(rule, name)
-        sources.append(source.replace(f'#include "{name}.h"', header, 1))
-        sources.append(render("elite.c", prefix=name, macro=name.upper(), used=rule.used_columns))
-    runners = ", ".join(f"elite{index}_run" for index in range(len(rules)))
-    declaration = f"void (*elites[{len(rules)}])(const double *const *, long, double *)"
+    return run_exports([export(rule, f"elite{index}") for index, rule in enumerate(rules)], columns)
+
+
+def run_exports(exports: Sequence[Export], columns: Columns) -> Iterator[Array]:
+    """Each export's answers in the table's units, from one translation unit that holds them all."""
+    sources = [
+        each.whole + render("elite.c", **each.terms, index=index, used=each.rule.used_columns)
+        for index, each in enumerate(exports)
+    ]
+    runners = ", ".join(f"run{index}" for index in range(len(exports)))
+    declaration = f"void (*elites[{len(exports)}])(const double *const *, long, double *)"
     ffi = FFI()
     ffi.cdef(f"extern {declaration};")
     # The optimiser changes no answer, and on a small table it costs more time than it saves.
@@ -33,11 +35,17 @@ def compiled_predictions(rules: Sequence[Rule], columns: Columns) -> Iterator[Ar
         compile_library("\n".join([*sources, f"{declaration} = {{{runners}}};"]), flags, path)
         library = ffi.dlopen(str(path))
     try:
-        for rule, run in zip(rules, library.elites, strict=True):  # type: ignore[attr-defined]
-            used = [np.ascontiguousarray(columns[column]) for column in rule.used_columns]
+        for each, run in zip(exports, library.elites, strict=True):  # type: ignore[attr-defined]
+            used = [
+                np.ascontiguousarray(each.as_input(c, columns[c])) for c in each.rule.used_columns
+            ]
             answers = np.empty(len(columns[0]))
             pointers = [ffi.from_buffer("double[]", column.data) for column in used]
             run(pointers, len(answers), ffi.from_buffer("double[]", answers.data))
-            yield answers.astype(np.intp) if rule.signature.classes else answers
+            yield (
+                answers.astype(np.intp)
+                if each.rule.signature.classes
+                else answers * each.output_unit
+            )
     finally:
         ffi.dlclose(library)

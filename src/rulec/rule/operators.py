@@ -86,7 +86,9 @@ _ROWS = (
              aliases=("power",)),
     Operator("exp", "n>n", np.exp, "exp(a)", ("r",)),
     Operator("log", "n>n", np.log, "log(a)", ("1 / a",), aliases=("ln",)),
-    Operator("log2", "n>n", np.log2, "log2(a)", ("1 / (a * log(2))",)),
+    # Not C's log2, which avr-libc lacks.
+    Operator("log2", "n>n", lambda a: np.log(a) / np.log(2), "log(a) / log(2)",
+             ("1 / (a * log(2))",)),
     Operator("log10", "n>n", np.log10, "log10(a)", ("1 / (a * log(10))",)),
     Operator("sin", "n>n", np.sin, "sin(a)", ("cos(a)",), aliases=("psin",), span=(-1, 1)),
     Operator("cos", "n>n", np.cos, "cos(a)", ("-sin(a)",), aliases=("pcos",), span=(-1, 1)),

@@ -31,6 +31,9 @@ def number_between(low: float, high: float) -> float:
 def threshold_between(values: Floats, threshold: float, op: str) -> float:
     """A short number that cuts the values where `values op threshold` does, well inside the gap."""
     is_above = values >= threshold if op in ("lt", "ge") else values > threshold
+    # Values that differ only by rounding stay on one side, so that every number type agrees.
+    nearest = float(np.min(values, where=is_above, initial=math.inf))
+    is_above |= values >= nearest - 1e-13 * abs(nearest)
     low = float(np.max(values, where=~is_above, initial=-math.inf))
     high = float(np.min(values, where=is_above, initial=math.inf))
     if not math.isfinite(high - low):

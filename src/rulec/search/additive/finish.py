@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Floats
+from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node
 from rulec.rule.rule import Rule
 from rulec.rule.simplify import without_unused
@@ -26,11 +27,9 @@ def finished_rule(stage: Stage, rows: Rows, max_nodes: int, rng: Generator) -> R
     sample = linear.draw_sample(linear.evaluate(design, objective, stage.weights), objective, rng)
     fit = linear.solve(design, objective, stage.weights, sample)
     hessian = design.hessian(fit.slopes, None if objective.is_regression else sample)
-    sums, signature = (
-        _in_class_order(_rounded(stage, fit, hessian, problem), problem),
-        problem.data.signature,
-    )
+    sums, signature = _rounded(stage, fit, hessian, problem), problem.data.signature
     if signature.classes:
+        sums = _in_class_order(_untied(sums, rows), problem)
         forms = [terse_steps(sums, signature)]
         forms.insert(0 if stage.uses else 1, steps_of(sums, signature))
     else:
@@ -62,6 +61,27 @@ def _rounded(stage: Stage, fit: Fit, hessian: Floats, problem: Problem) -> list[
         intercepts -= intercepts[np.argmax([len(each) for each in terms])]
     slacks = np.minimum(np.sqrt(2 * allowed / hessian.diagonal()[n_terms:]), 0.03) * problem.unit
     return list(map(Sum, map(shortest_near, intercepts, slacks), terms))
+
+
+def _untied(sums: list[Sum], rows: Rows) -> list[Sum]:
+    """Round weights on whole-numbered columns can tie two classes exactly, and then the last bit
+    of the arithmetic would decide. A nudge to the intercepts settles it for every number type."""
+    scores = np.zeros((max(len(sums), 2), min(len(rows.data), 2000)))
+    evaluate = Evaluator(
+        rows.data.signature, [c[:2000] for c in rows.data.columns], rows.problem.functions
+    )
+    for score, (intercept, terms) in zip(scores, sums, strict=False):
+        score += sum((weight * evaluate(node) for weight, node in terms), np.float64(intercept))
+    second, first = np.sort(scores, axis=0)[-2:]
+    if not any(output.terms for output in sums) or (first - second).min() > 1e-9:
+        return sums
+    ranks = np.argsort([output.intercept != 0 for output in sums], kind="stable").argsort() + (
+        len(sums) == 1
+    )
+    return [
+        s._replace(intercept=round(s.intercept + 0.0013 * int(k), 12))
+        for s, k in zip(sums, ranks, strict=True)
+    ]
 
 
 def _in_class_order(sums: list[Sum], problem: Problem) -> list[Sum]:

@@ -1,0 +1,146 @@
+"""Exports beside emlearn and m2cgen: error, flash, instructions, and agreement with Python.
+
+    python benchmarks/firmware.py DATASETS
+
+Each set is fitted on the first of five folds' training rows. The peers export one forest of ten
+trees. Flash is linked for a Cortex-M4 with -Os, and instructions are counted under QEMU, as the
+mean of eight predictions. Agreement is over all of a set's rows. It needs the emlearn and m2cgen
+packages, arm-none-eabi-gcc and qemu-system-arm.
+"""
+
+import subprocess
+import tempfile
+from pathlib import Path
+from statistics import mean, median
+
+import emlearn
+import m2cgen
+import numpy as np
+from common import argument_parser, data_sets, print_header, print_row
+from joblib import Parallel, delayed
+from sklearn.ensemble import RandomForestClassifier
+
+from rulec.exporting import export_of
+from rulec.native.elites import run_exports
+from rulec.native.footprint import cross_command, footprint
+from rulec.options import Options
+from rulec.rule.evaluate import predict
+from rulec.table.dataset import Selection
+from rulec.table.schema import encode
+from rulec.validation import run_fold, splits
+
+FIRMWARE = Path(__file__).resolve().parents[1] / "examples/firmware"
+TYPES = ("double", "float", "int32")
+ROWS = 8
+
+
+def instructions(source, real, rows, flags):
+    """Executed in rule_predict and what it calls. QEMU logs each with its function's name."""
+    values = ",".join(
+        "{" + ",".join(map(repr, row)) + "}" for row in np.nan_to_num(rows[:ROWS]).tolist()
+    )
+    main = f"""#include <stdint.h>
+int rule_predict(const {real} *);
+static const {real} rows[{ROWS}][{rows.shape[1]}] = {{{values}}};
+int main(void) {{ for (int i = 0; i < {ROWS}; i++) rule_predict(rows[i]); return 0; }}"""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "main.c").write_text(main)
+        Path(folder, "rule.c").write_text(source)
+        link = ["-std=c99", "-nostartfiles", "-T", FIRMWARE / "memory.ld", FIRMWARE / "startup.c"]
+        subprocess.run(
+            [*cross_command("cortex-m4"), *flags, *link, "main.c", "rule.c", "-lm"],
+            cwd=folder,
+            check=True,
+        )
+        emulator = [
+            "qemu-system-arm",
+            "-M",
+            "mps2-an386",
+            "-nographic",
+            "-semihosting",
+            "-singlestep",
+        ]
+        emulator += ["-d", "exec,nochain", "-D", "log", "-kernel", "a.out"]
+        subprocess.run(emulator, cwd=folder, check=True, timeout=60, stdin=subprocess.DEVNULL)
+        functions = [line.split()[-1] for line in Path(folder, "log").read_text().splitlines()]
+    return sum(name not in ("main", "reset", "stop") for name in functions) / ROWS
+
+
+def cost(source, real, rows, *flags):
+    return footprint(source, "rule_predict", "cortex-m4", *flags).flash, instructions(
+        source, real, rows, flags
+    )
+
+
+def peers(x, y, train, test):
+    """The forest's error, then each peer's flash and instructions."""
+    forest = RandomForestClassifier(10, random_state=0).fit(x[train], y[train])
+    count = len(forest.classes_)
+    inline = emlearn.convert(forest, method="inline", dtype="float").save(name="forest")
+    inline += f"\nint rule_predict(const float *x) {{ return forest_predict(x, {x.shape[1]}); }}\n"
+    scores = m2cgen.export_to_c(forest) + f"""
+int rule_predict(double *x) {{
+    double p[{count}]; int best = 0;
+    score(x, p);
+    for (int k = 1; k < {count}; k++) if (p[k] > p[best]) best = k;
+    return best;
+}}"""  # fmt: skip
+    error = 100 * np.mean(forest.predict(x[test]) != y[test])
+    return (
+        error,
+        *cost(inline, "float", x[test], f"-I{emlearn.includedir}"),
+        *cost(scores, "double", x[test]),
+    )
+
+
+def measure(data_set):
+    np.seterr(all="ignore")  # Importing emlearn makes NumPy raise.
+    table, target = data_set.load()
+    train, test = next(splits(target, 5, 0))
+    model, y = (
+        run_fold(table, target, Selection(), Options(n_jobs=1), train, test).model,
+        target.values,
+    )
+    columns = encode(table, model.signature, range(len(table.names)))
+    exports = [export_of(model, f"r_{kind}", kind) for kind in TYPES]
+    expected, answers = predict(model.rule, columns), list(run_exports(exports, columns))
+    if not target.classes:
+        return [100 * (model.error(own, y) / model.error(expected, y) - 1) for own in answers]
+    row = [100 * np.mean(own == expected) for own in answers] + [
+        100 * np.mean(expected[test] != y[test])
+    ]
+    for code in (export_of(model, "rule", kind) for kind in TYPES[1:]):
+        inputs = np.column_stack(
+            [code.as_input(index, column[test]) for index, column in enumerate(columns)]
+        )
+        row += cost(code.whole, code.terms["real"], inputs)
+    return [*row, *peers(np.nan_to_num(np.column_stack(columns)), y, train, test)]
+
+
+def main():
+    arguments = argument_parser(__doc__).parse_args()
+    costs = [
+        f"{who} {what}" for who in (*TYPES[1:], "emlearn", "m2cgen") for what in ("bytes", "instr.")
+    ]
+    headers = {
+        "classification": [
+            *(f"{t} agrees %" for t in TYPES),
+            "error",
+            *costs[:4],
+            "forest error",
+            *costs[4:],
+        ],
+        "regression": [f"{kind} adds % to MSE" for kind in TYPES],
+    }
+    for task, header in headers.items():
+        sets = [each for each in data_sets(arguments) if each.task == task]
+        rows = Parallel(-1)(map(delayed(measure), sets))
+        print_header(task, *header)
+        for data_set, row in zip(sets, rows, strict=True):
+            print_row(data_set.name, *row)
+        for summary in (mean, median, min, max) if rows else ():
+            print_row(summary.__name__, *map(summary, zip(*rows, strict=True)))
+
+
+if __name__ == "__main__":
+    main()

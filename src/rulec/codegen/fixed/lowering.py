@@ -1,0 +1,84 @@
+"""A rule in the few operators that the integer export has."""
+
+from dataclasses import replace
+from functools import cache, reduce
+from itertools import count
+
+from rulec.rule.node import Node, apply, const, named, rewrite, walk
+from rulec.rule.operators import OPERATORS
+from rulec.rule.parser import parse_rule
+from rulec.rule.rule import Function, Rule, Step
+from rulec.rule.signature import Signature
+from rulec.rule.simplify import simplify
+
+_NATIVE = {"min", "max", "clamp", "abs", "sqrt", "log2", "exp", "sin"}
+# Any other operator without a symbol is spelled out from its C. These keep intermediates small.
+_DEFINITIONS = """
+def int_log(a) = 0.6931471805599453 * log2(a);
+def int_log10(a) = 0.3010299956639812 * log2(a);
+def int_cos(a) = sin(a + 1.5707963267948966);
+def int_tan(a) = sin(a) / cos(a);
+def int_pow(a, b) = exp(b * log(a));
+def int_xor(a, b) = !a != !b;
+def fade(a) = (1 - a) / (1 + a);
+def int_tanh(a) = sign(a) * fade(exp(-2 * min(abs(a), 12)));
+def int_sigmoid(a) = 0.5 + 0.5 * tanh(0.5 * a);
+def half_angle(a) = a / (1 + sqrt(1 + a * a));
+def series(a, b) = a * (2 - b * (2 / 3 - b * (2 / 5 - b * (2 / 7 - b * (2 / 9)))));
+def small_atan(a) = series(a, a * a);
+def unfolded(a, b) = abs(a) > 1 ? sign(a) * 1.5707963267948966 - b : b;
+def int_atan(a) = unfolded(a, small_atan(half_angle(a / max(a * a, 1))));
+"""
+
+
+@cache
+def _definition(name: str) -> Function:
+    text = _DEFINITIONS
+    if f"def {name}(" not in text:
+        operator = OPERATORS[name.removeprefix("int_")]
+        text += f"def {name}({', '.join('abc'[: operator.arity])}) = {operator.c};"
+    arity = text.partition(f"def {name}(")[2].partition(")")[0].count(",") + 1
+    rule = parse_rule(f"{text} value = {name}({', '.join('1' * arity)})", Signature((), ""))
+    return rule.functions[-1]
+
+
+def lowered(rule: Rule) -> Rule:
+    """Functions are spelled out. An operand that is needed twice gets a step of its own."""
+    steps: list[Step] = []
+    taken = {step.name for step in rule.steps}
+    names = (name for number in count(1) if (name := f"part{number}") not in taken)
+    users = {function.name: function for function in rule.functions}
+
+    def held(node: Node) -> Node:
+        if not node.args:
+            return node
+        steps.append(Step(next(names), node))
+        return named(steps[-1].name)
+
+    def spelled_out(function: Function, args: tuple[Node, ...], is_users: bool) -> Node:
+        mentions = [node.name for node in walk(function.body) if node.op == "name"]
+        operands = {
+            name: held(arg) if mentions.count(name) > 1 else arg
+            for name, arg in zip(function.parameters, args, strict=True)
+        }
+        return rewrite(
+            function.body, lambda n: operands[n.name] if n.op == "name" else lower(n, is_users)
+        )
+
+    def lower(node: Node, is_users: bool = True) -> Node:
+        if node.op == "call":
+            return spelled_out(
+                users[node.name] if is_users else _definition(node.name), node.args, is_users
+            )
+        if node.op == "pow" and node.args[1].op == "const" and node.args[1].value in range(-8, 9):
+            base, power = held(node.args[0]), int(node.args[1].value)
+            product = reduce(lambda a, b: apply("mul", a, b), [base] * abs(power), const(1))
+            return product if power >= 0 else apply("div", const(1), product)
+        if not node.args or node.op in _NATIVE or OPERATORS[node.op].symbol:
+            return node
+        return spelled_out(_definition(f"int_{node.op}"), node.args, False)
+
+    for step in rule.steps:
+        step = step.mapped(lambda root: simplify(rewrite(simplify(root), lower)))
+        steps.append(step)
+    return replace(rule, steps=tuple(steps), functions=())

@@ -1,0 +1,192 @@
+"""A rule's statements, inputs and names in C."""
+
+import math
+from typing import NamedTuple
+
+from rulec.codegen.expression import REALS, CWriter, Real
+from rulec.codegen.fixed import IntegerRule, scaled
+from rulec.codegen.fixed.scales import BITS, refusal
+from rulec.codegen.names import Names, comment_text
+from rulec.codegen.templates import render
+from rulec.rule.node import Node
+from rulec.rule.operators import ATOM, PRODUCT
+from rulec.rule.rule import CLASS, SCORE, VALUE, Rule, scored_class
+from rulec.rule.simplify import without_unused
+from rulec.rule.text import number_text
+
+
+class Member(NamedTuple):
+    name: str
+    note: str
+
+
+class RuleWriter(CWriter):
+    def __init__(self, rule: Rule, real: Real, prefix: str) -> None:
+        public = (
+            f"{prefix}_{name}"
+            for name in ("predict", "predict_proba", "scores", "label", "self_test")
+        )
+        super().__init__(
+            real, prefix, rule.functions, Names(*public, SCORE, f"{prefix.upper()}_MISSING")
+        )
+        self.rule, self.macro = rule, prefix.upper()
+        features = rule.signature.features
+        self.features = [
+            self._member("FEATURE", item.name, self._use(column))
+            for column, item in enumerate(features)
+        ]
+        self.classes = [self._member("CLASS", name) for name in rule.signature.class_names]
+        self.categories = {
+            column: [
+                self._member("CATEGORY", f"{item.name}_{name}", shown=name)
+                for name in item.categories
+            ]
+            for column, item in enumerate(features)
+            if item.categories
+        }
+        for name in dict.fromkeys(step.name for step in rule.steps):
+            if (index := scored_class(name)) is not None:
+                self.variables[name] = f"{SCORE}[{self.classes[index].name}]"
+            else:
+                stem = "class_index" if name == CLASS else name
+                self.variables[name] = name if name == SCORE else self.names.new(stem)
+        read = sorted({node.column for node in rule.nodes() if node.op == "feature"})
+        self.inputs = {column: self.names.new(features[column].name) for column in read}
+
+    def _use(self, column: int) -> str:
+        if column in self.rule.filled_columns:
+            return f"used; {number_text(self.rule.signature.features[column].fill)} if missing"
+        return "used" if column in self.rule.used_columns else ""
+
+    def _member(self, kind: str, text: str, note: str = "", shown: str | None = None) -> Member:
+        """An enumerator, with the user's own spelling beside it where that differs."""
+        name, shown = (
+            self.names.new(text, f"{self.macro}_{kind}_"),
+            text if shown is None else shown,
+        )
+        spelling = "" if name.endswith(f"_{shown.upper()}") else f'"{shown}"'
+        return Member(name, comment_text(": ".join(filter(None, (spelling, note)))))
+
+    def leaf(self, node: Node) -> str:
+        match node.op:
+            case "feature":
+                return self.inputs[node.column]
+            case "missing":
+                return self.is_missing(f"x[{self.features[node.column].name}]")
+            case "category":
+                return f"({self.real.name}){self.categories[node.column][int(node.value)].name}"
+            case "label":
+                return self.classes[int(node.value)].name
+            case "argmax":
+                search = (
+                    "    int best = 0;\n"
+                    f"    for (int k = 1; k < {self.macro}_N_CLASSES; k++)\n"
+                    f"        if ({SCORE}[k] > {SCORE}[best]) best = k;\n"
+                    "    return best;"
+                )
+                name = self.helper("int", "argmax", f"const {self.real.name} *{SCORE}", search)
+                return f"{name}({SCORE})"
+        return super().leaf(node)
+
+    def enums(self) -> list[tuple[str, list[Member]]]:
+        features, gap = self.rule.signature.features, self.missing_value
+        enums = [
+            (
+                f"Positions in x. Pass {gap} for a missing value. Only used ones are read.",
+                self.features,
+            )
+        ]
+        enums += [("The classes.", self.classes)] * bool(self.classes)
+        for column, members in self.categories.items():
+            enums.append(
+                (
+                    comment_text(f"Codes for {features[column].name}. Pass {gap} for any other."),
+                    members,
+                )
+            )
+        return enums
+
+    @property
+    def missing_value(self) -> str:
+        return "NAN"
+
+    def is_missing(self, value: str) -> str:
+        return f"!isfinite({value})"
+
+    def filled(self, value: str, column: int | None) -> str:
+        """An input, or with None a regression's answer, with its stand-in if it is not finite."""
+        real, signature = self.real, self.rule.signature
+        parameters = f"{real.name} a, {real.name} otherwise"
+        finite = self.helper(real.name, "finite", parameters, "return isfinite(a) ? a : otherwise;")
+        fill = signature.fallback if column is None else signature.features[column].fill
+        return f"{finite}({value}, {real.literal(fill)})"
+
+    def softmax(self) -> tuple[str, str]:
+        """The odds of class k against `best`, whose score is `top`; and their share of `total`."""
+        exp = self.real.library_name("exp")
+        return f"k == best ? 1 : p[k] - top <= 0 ? {exp}(p[k] - top) : 0", "p[k] / total"
+
+    def body(self) -> tuple[list[str], str]:
+        """The statements, and the expression to return."""
+        real = self.real
+        lines = [] if self.rule.used_columns else ["(void)x;"]
+        for column, name in self.inputs.items():
+            value = f"x[{self.features[column].name}]"
+            value = self.filled(value, column) if column in self.rule.filled_columns else value
+            lines.append(f"const {real.name} {name} = {value};")
+        declared = {step.name for step in self.rule.steps if scored_class(step.name) is not None}
+        if declared:
+            lines.append(f"{real.name} {SCORE}[{self.macro}_N_CLASSES];")
+        lines += [""] * bool(lines)
+        for step in self.rule.steps:
+            kind = "int " if step.name == CLASS else f"{real.name} "
+            lines += self.statement(step, "" if step.name in declared else kind)
+            declared.add(step.name)
+        return lines, self.variable(CLASS) if self.classes else self.filled(
+            self.variable(VALUE), None
+        )
+
+
+class IntegerWriter(RuleWriter):
+    def __init__(self, integers: IntegerRule, prefix: str) -> None:
+        super().__init__(without_unused(integers.rule), REALS["int32"], prefix)
+        self.integers = integers
+
+    @property
+    def missing_value(self) -> str:
+        return f"{self.macro}_MISSING"
+
+    def is_missing(self, value: str) -> str:
+        return f"({value} == {self.missing_value})"
+
+    def _fixed(self, stem: str) -> str:
+        parameters, _, body = render("fixed.c", stem=stem, macro=self.macro, bits=BITS).partition(
+            "\n"
+        )
+        return self.helper("int32_t", stem, parameters, body.rstrip())
+
+    def written(self, node: Node) -> tuple[str, int]:
+        if node.name != ">>":
+            return super().written(node)
+        value, bits = (self.operand(arg, at_least=PRODUCT) for arg in node.args)
+        return f"({value} >> {bits})", ATOM
+
+    def function_name(self, node: Node) -> str:
+        if node.op != "call":
+            return super().function_name(node)
+        return node.name if node.name == "INT32_C" else self._fixed(node.name)
+
+    def filled(self, value: str, column: int | None) -> str:
+        if column is None:
+            return value
+        inner, outer = self.integers.inner_shifts[column], self.integers.input_shifts[column]
+        fill = scaled(self.rule.signature.features[column].fill, outer)
+        return f"{self._fixed('input')}({value}, {fill}, {inner - outer})"
+
+    def softmax(self) -> tuple[str, str]:
+        add, mul, exp2, div = map(self._fixed, ("add", "mul", "exp2", "div"))
+        drop = self.integers.output_shift + 8  # From a score times log2(e) * 2**30 to 22 bits.
+        if not 0 <= drop <= 62:
+            raise refusal("its scores are too large or too small for probabilities")
+        power = f"{mul}({add}(p[k], -top), {scaled(1 / math.log(2), 30)}, {drop})"
+        return f"{exp2}({power} + {16 << 22})", f"{div}(p[k], total, 16)"

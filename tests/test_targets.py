@@ -1,0 +1,271 @@
+"""Exports on other compilers, under sanitizers, and on emulated microcontrollers."""
+
+import itertools
+import re
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, STRICT, WINE, dataset, mixed, random_tree
+
+from rulec import RulecError, storage
+from rulec.codegen.export import Style, export
+from rulec.exporting import write_export
+from rulec.fitting import adopt
+from rulec.native.elites import run_exports
+from rulec.native.footprint import cross_command
+from rulec.rule.evaluate import predict
+from rulec.rule.node import apply, const, feature
+from rulec.rule.operators import OPERATORS
+from rulec.rule.parser import parse_rule
+from rulec.rule.rule import Rule, Step
+from rulec.table.spread import spread_of
+
+FIRMWARE, TYPES = ROOT / "examples/firmware", ["double", "float", "int32"]
+COMPILERS = {
+    "gcc": ["gcc", "-std=c99"],
+    "clang": ["clang", "-std=c99"],
+    "g++": ["g++", "-x", "c++"],
+    "arm": ["arm-none-eabi-gcc", "-std=c99", "-mcpu=cortex-m0", "-mthumb"],
+    "avr": ["avr-gcc", "-std=c99", "-mmcu=atmega328p"],
+}
+DATA = dataset(np.random.default_rng(0).uniform(0.5, 3, (300, 3)) - [2, 0, 0], np.arange(300) / 7)
+SPREADS = {column: spread_of(values) for column, values in enumerate(DATA.columns)}
+
+
+def need(*tools):
+    if absent := [tool for tool in tools if not shutil.which(tool)]:
+        pytest.skip(f"{', '.join(absent)} is not installed")
+
+
+def value_rule(tree):
+    return Rule(DATA.signature, (Step("value", tree),))
+
+
+def operator_tree(operator):
+    """The operator on columns for which it is defined; the first column has both signs."""
+    is_partial = operator.name in ("sqrt", "pow", "log", "log2", "log10")
+    operands = [feature((index + is_partial) % 3) for index in range(operator.arity)]
+    if operator.name == "tan":
+        operands = [apply("mul", const(0.9), feature(0))]
+    kinds = zip(operator.takes, operands, strict=True)
+    return apply(operator.name, *(apply("gt", o, const(0.9)) if k == "t" else o for k, o in kinds))
+
+
+@pytest.fixture(scope="module")
+def models():
+    """One of each method, one with every operator, and one with categories and gaps."""
+    found = {path.stem: storage.load(path) for path in (ROOT / "tests/models").glob("*.json")}
+    trees = list(map(operator_tree, OPERATORS.values()))
+    steps = (Step("value", tree, adds=index > 0) for index, tree in enumerate(trees))
+    found["operators"] = adopt(Rule(DATA.signature, tuple(steps)), DATA)
+    data = dataset(*mixed())
+    text = 'score["big"] = size - 5; score["small"] = 0; score["lost"] = 9 * missing(x3) - 4;'
+    text += 'if (colour == "red") score["big"] += 6; class = argmax(score);'
+    found["categories"] = adopt(parse_rule(text, data.signature), data)
+    return found
+
+
+@pytest.fixture(scope="module")
+def exported(models, tmp_path_factory):
+    """Every model in every type, each with its self-test."""
+    folder = tmp_path_factory.mktemp("exports")
+    for (name, model), kind in itertools.product(models.items(), TYPES):
+        has_classes = bool(model.signature.classes)
+        write_export(model, folder / f"{name}_{kind}", kind, has_classes, self_test=True)
+        if name in ("categories", "operators"):
+            write_export(model, folder / f"h_{name}_{kind}", kind, has_classes, header_only=True)
+    includes = (f'#include "{path.name}"\n' for path in folder.glob("h_*.h"))
+    (folder / "headers.c").write_text("".join(includes))
+    return folder
+
+
+def test_integer_functions_are_accurate():
+    rules = [value_rule(operator_tree(operator)) for operator in OPERATORS.values()]
+    exports = [export(r, f"r{i}", Style("int32", spreads=SPREADS)) for i, r in enumerate(rules)]
+    for rule, answers in zip(rules, run_exports(exports, DATA.columns), strict=True):
+        np.testing.assert_allclose(
+            answers, predict(rule, DATA.columns), 2e-4, 1e-4, err_msg=str(rule)
+        )
+
+
+def test_whole_columns_pass_unscaled_and_compare_exactly(tmp_path):
+    counts = np.arange(4096.0)
+    data = dataset({"adc": counts}, np.where(counts > 2047, "high", "low"))
+    model = adopt(
+        parse_rule('class = adc >= 2048 && adc < 4094.5 ? "high" : "low"', data.signature), data
+    )
+    code = export(model.rule, "m", Style("int32", spreads=model.spreads))
+    assert "#define M_SHIFT_ADC 0 " in code.header
+    assert (next(run_exports([code], [counts])) == predict(model.rule, [counts])).all()
+    assert not re.search(r"float|double|math\.h", code.source)
+
+
+@pytest.mark.parametrize("text", ["sin(1e9 * x2)", "exp(30 * x2) - exp(30 * x2) + x1", "log(-x2)"])
+def test_what_integers_cannot_hold_is_refused_with_a_remedy(text, tmp_path):
+    model = adopt(parse_rule(f"value = {text} + 21", DATA.signature), DATA)
+    with pytest.raises(RulecError, match=r"cannot be exported as int32.*--type float"):
+        write_export(model, tmp_path / "m", "int32")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_every_export_builds_clean(compiler, exported, tmp_path):
+    need(COMPILERS[compiler][0])
+    # avr-libc declares its functions for double alone, which is float there.
+    flags = [flag for flag in STRICT if compiler != "avr" or flag != "-Wdouble-promotion"]
+    command = [*COMPILERS[compiler], *flags, "-O1" if compiler == "gcc" else "-O0", "-c"]
+    subprocess.run([*command, *exported.glob("*.c")], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_random_rules_on_extreme_inputs_under_sanitizers(kind, tmp_path):
+    rng, exports = np.random.default_rng(1), []
+    for index, name in enumerate([*OPERATORS] * 3):
+        try:
+            rule = value_rule(random_tree(rng, 3, name))
+            exports.append(export(rule, f"r{index}", Style(kind, spreads=SPREADS)))
+        except RulecError:
+            continue
+    assert len(exports) > 80
+    values = "INT32_MIN, -INT32_MAX, INT32_MAX, 1 << 28, -(1 << 28), 1 << 25"
+    values = values if kind == "int32" else "NAN, INFINITY, -INFINITY, 3e38f, -3e38f, 1e-40f"
+    calls = "".join(
+        f"    bad |= !isfinite((double){each.terms['prefix']}_predict(x));\n" for each in exports
+    )
+    real = exports[0].terms["real"]
+    main = f"""#include <math.h>
+static const {real} edges[] = {{0, 1, -1, {values}}};
+int main(void) {{ int bad = 0; for (int i = 0; i < 729; i++) {{
+    const {real} x[3] = {{edges[i % 9], edges[i / 9 % 9], edges[i / 81]}};
+{calls}}} return bad; }}
+"""
+    (tmp_path / "all.c").write_text("".join(each.whole for each in exports) + main)
+    flags = [
+        "-fsanitize=address,undefined",
+        "-fno-sanitize-recover=all",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+    ]
+    subprocess.run(["cc", "-std=c99", *flags, "all.c", "-lm"], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out"], check=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+
+
+def self_tests(exported, models, kind):
+    """Sources, and a C expression that counts the failures of all their self-tests."""
+    stems = [f"{name}_{kind}" for name in models]
+    declarations = "".join(f"int {stem}_self_test(void);\n" for stem in stems)
+    sources = [exported / f"{stem}{ending}" for stem in stems for ending in (".c", "_test.c")]
+    return sources, declarations, " + ".join(f"{stem}_self_test()" for stem in stems)
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize(
+    ("target", "board"), [("cortex-m0", "microbit"), ("cortex-m4", "mps2-an386")]
+)
+def test_emulated_cortex_m_gives_the_hosts_answers(kind, target, board, exported, models, tmp_path):
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    sources, declarations, failures = self_tests(exported, models, kind)
+    (tmp_path / "main.c").write_text(f"{declarations}int main(void) {{ return {failures}; }}\n")
+    libraries = ["-nostdlib", "-lgcc"] if kind == "int32" else ["-nostartfiles", "-lm"]
+    link = ["-std=c99", "-T", FIRMWARE / "memory.ld", FIRMWARE / "startup.c", "main.c", *sources]
+    subprocess.run([*cross_command(target), *link, *libraries], cwd=tmp_path, check=True)
+    emulator = ["qemu-system-arm", "-M", board, "-nographic", "-semihosting", "-kernel", "a.out"]
+    subprocess.run(emulator, cwd=tmp_path, check=True, timeout=60, stdin=subprocess.DEVNULL)
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_emulated_avr_gives_the_hosts_answers(kind, exported, models, tmp_path):
+    need("avr-gcc", "simavr")
+    sources, declarations, failures = self_tests(exported, models, kind)
+    (tmp_path / "main.c").write_text(f"""#include <avr/io.h>
+{declarations}int main(void) {{
+    UCSR0B = 1 << TXEN0;
+    for (const char *c = {failures} ? "failed\\n" : "passed\\n"; *c; UDR0 = *c++)
+        while (!(UCSR0A & 1 << UDRE0)) {{}}
+    SMCR = 1;
+    __asm__("cli\\n\\tsleep");
+}}
+""")
+    build = [
+        "avr-gcc",
+        "-std=c99",
+        "-mmcu=atmega1284p",
+        "-Os",
+        "main.c",
+        *sources,
+        "-lm",
+        "-o",
+        "a.elf",
+    ]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    emulator = ["simavr", "-m", "atmega1284p", "-f", "16000000", "a.elf"]
+    result = subprocess.run(emulator, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert "passed" in result.stdout + result.stderr
+
+
+def test_the_self_test_notices_a_wrong_rule(models, tmp_path):
+    source, _, test = write_export(models["additive"], tmp_path / "m", "int32", self_test=True)
+    source.write_text(
+        source.read_text().replace("score[k] > score[best]", "score[k] < score[best]")
+    )
+    (tmp_path / "main.c").write_text(
+        "int m_self_test(void);\nint main(void) { return m_self_test(); }"
+    )
+    subprocess.run(["cc", "main.c", source, test], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"]).returncode == 12
+
+
+def test_export_reports_agreement_and_size(rulec):
+    need("arm-none-eabi-gcc", "avr-gcc")
+    model = ROOT / "tests/models/gail.json"
+    result = rulec(
+        "export", model, "-o", "m", "--type=int32", "--data", WINE, "--size=avr", "--size=cortex-m4"
+    )
+    assert "178 rows given: it gives Python's class on 100.00%" in result.stderr
+    avr, arm = (int(size.replace(",", "")) for size in re.findall(r"([\d,]+) bytes", result.stdout))
+    assert 50 < arm < avr < 4000
+
+
+def test_the_make_project_runs(tmp_path):
+    need("make", "arm-none-eabi-gcc", "qemu-system-arm")
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    command = ["make", "-C", tmp_path / "firmware", "run", f"RULEC={sys.executable} -m rulec"]
+    output = subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL)
+    assert "The self-test passed." in output.splitlines()
+
+
+def test_the_sketch_builds(models, tmp_path):
+    need("avr-g++")
+    if not (core := Path("/usr/share/arduino/hardware/arduino/avr")).is_dir():
+        pytest.skip("arduino-core-avr is not installed")
+    write_export(models["additive"], tmp_path / "wine", "float", header_only=True)
+    folders = [
+        f"-I{folder}" for folder in (".", core / "cores/arduino", core / "variants/standard")
+    ]
+    flags = [
+        "-std=gnu++11",
+        "-mmcu=atmega328p",
+        "-DF_CPU=16000000L",
+        "-Os",
+        "-include",
+        "Arduino.h",
+    ]
+    sketch = ROOT / "examples/arduino/wine/wine.ino"
+    subprocess.run(
+        ["avr-g++", *flags, *folders, "-x", "c++", "-c", sketch], cwd=tmp_path, check=True
+    )
+    assert (tmp_path / "wine.o").exists()
+
+
+@pytest.mark.skipif(not find_spec("ziglang"), reason="the compiler extra is not installed")
+def test_fitting_with_no_system_compiler(rulec, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(tmp_path / "zig"))
+    assert "argmax(score)" in rulec("fit", WINE, "--export", "wine").stdout
