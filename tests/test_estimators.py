@@ -68,6 +68,8 @@ def test_frames_and_arrays_give_one_answer():
         ({"population": 1}, "population must be"),
         ({"gain": 3}, "a setting of gail"),
         ({"time_limit": float("nan")}, "time_limit must be"),
+        ({"class_weight": {7: 2}}, "7, which is not a class"),
+        ({"method": "additive", "grammar": "decision-list"}, "whole rules, not terms"),
         ({"random_state": -1}, "seed"),
         ({"grammar": "formular"}, "did you mean formula"),
     ],

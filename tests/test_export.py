@@ -40,10 +40,11 @@ def test_c_gives_pythons_classes_and_probabilities(method, tmp_path):
     for row, out in zip(rows, shares, strict=True):
         library.m_predict_proba((ctypes.c_double * 3)(*row), out.ctypes.data_as(ctypes.c_void_p))
     np.testing.assert_allclose(shares, model.predict_proba(fresh), atol=1e-12)
-    for kind, probabilities in itertools.product(["double", "float", "int32"], [False, True]):
-        model.export_c(tmp_path / "m", kind, probabilities)
-        for compiler in (["cc", "-std=c99"], ["c++", "-x", "c++"]):
-            subprocess.run([*compiler, *STRICT, "-fsyntax-only", source], check=True)
+    options = itertools.product(["double", "float", "int32"], [False, True], [False, True])
+    sources = [model.export_c(tmp_path / f"m{i}", *each)[0] for i, each in enumerate(options)]
+    (tmp_path / "all.c").write_text("".join(f'#include "{path.name}"\n' for path in sources))
+    for compiler in (["cc", "-std=c99"], ["c++", "-x", "c++"]):
+        subprocess.run([*compiler, *STRICT, "-fsyntax-only", tmp_path / "all.c"], check=True)
 
 
 def test_integer_probabilities(tmp_path):
@@ -117,6 +118,16 @@ def test_two_rules_link_into_one_program(tmp_path):
     (tmp_path / "main.c").write_text(main)
     subprocess.run(["cc", *STRICT, "main.c", "first.c", "2-nd.c", "-lm"], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "a.out"]).returncode == 7
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [([1.0, 2, 3, 1e50], "does not fit a float"), (1.7e9 + np.arange(4.0), "too coarse")],
+)
+def test_float_is_refused_where_it_would_be_wrong(values, message, tmp_path):
+    model = compiled(f"class = u > {values[1] + 0.5} ? 1 : 0", {"u": values}, [0, 0, 1, 1])
+    with pytest.raises(RulecError, match=message):
+        write_export(model, tmp_path / "m", "float")
 
 
 def test_export_overwrites_only_its_own_files(tmp_path):

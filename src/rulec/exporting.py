@@ -103,6 +103,8 @@ def _agreement(code: Export, columns: Columns, model: Model) -> str:
         is_close = bool(np.mean(np.minimum(gaps**2, np.quantile(gaps**2, 0.99))) <= allowed)
     if code.integers and not is_close:
         raise refusal(f"{text} only")
+    if code.terms["real"] == "float" and not is_close:
+        raise RulecError(f"float is too coarse for this rule: {text} only. Use --type double")
     return text
 
 

@@ -70,6 +70,8 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
         raise RulecError("a regression has no probabilities")
     check_name(name)
     real, prefix = REALS[style.type], symbol_prefix(name)
+    for column in rule.filled_columns if style.type == "float" and style.spreads else ():
+        real.literal(max(1, *map(abs, style.spreads[column].quantiles)))  # Refuses an overflow.
     integers = to_integers(rule, style.spreads) if style.type == "int32" else None
     writer = IntegerWriter(integers, prefix) if integers else RuleWriter(rule, real, prefix)
     body, result = writer.body()

@@ -32,7 +32,7 @@ class Real:
         with np.errstate(over="ignore"):
             narrow = np.float32(value)
         if not np.isfinite(narrow) or (value and abs(narrow) < np.finfo(np.float32).tiny):
-            raise RulecError(f"the constant {value} does not fit a float; use double, or rescale")
+            raise RulecError(f"the number {value} does not fit a float; use double, or rescale")
         return f"{narrow!s}{self.suffix}"
 
     def calls(self, c: str) -> str:

@@ -79,6 +79,7 @@ def bind(
             productions[symbol] = _productions(speller, symbol, scope)
         else:
             name, place = speller.names[symbol], speller.origin
+            speller.spend(len(builtins[name]), place.offset)
             productions[symbol] = [
                 Production([Lexeme("leaf", f"<{name}>", place, node)], place)
                 for node in builtins[name]

@@ -63,7 +63,7 @@ class Speller:
     def place(self, offset: int) -> Place:
         return self.origin.shifted(offset)
 
-    def _spend(self, productions: int, offset: int) -> None:
+    def spend(self, productions: int, offset: int) -> None:
         self.n_productions += productions
         if self.n_productions > MAX_PRODUCTIONS:
             message = f"a grammar may have at most {MAX_PRODUCTIONS:,} alternatives"
@@ -72,13 +72,13 @@ class Speller:
     def _spelled(self, items: Alternative) -> Iterator[Spelling]:
         offset = items[0].place.offset
         whole = "".join(item.text if item.kind == "bare" else "\0" for item in items)
-        self._spend(1, offset)
+        self.spend(1, offset)
         if match := re.fullmatch(r"GE_RANGE:\s*(\w+)", whole):
             count = int(match[1][:9]) if match[1].isdecimal() else self.count(match[1])
             if not count:
                 known = "a number above 0, dataset_n_vars, dataset_n_is or dataset_n_os"
                 raise SourceError(self.place(offset), f"GE_RANGE takes {known}")
-            self._spend(count, offset)
+            self.spend(count, offset)
             yield from (_at(str(number), offset) for number in range(count))
         elif name := self._as_name(whole):
             yield _at(name, offset)
@@ -175,7 +175,7 @@ class Speller:
                 continue
             if (words := self._expansions(text)) is None:
                 raise SourceError(self.place(offset), f"this spells over {_MOST_WORDS:,} words")
-            self._spend(len(words), offset)
+            self.spend(len(words), offset)
             self.spellings[len(self.names)] = [_at(word, offset) for word in words]
             before, after = spelling.part(0, match.start()), spelling.part(match.end())
             spelling = Spelling(

@@ -9,12 +9,12 @@ import numpy as np
 
 from rulec.arrays import Array
 from rulec.limits import MAX_NODES
-from rulec.native.kernel import Genomes, Kernel, Rows, load_library
+from rulec.native.kernel import Genomes, Kernel, Rows
 from rulec.native.threads import Team
 from rulec.rule.decisions import by_nearest
 from rulec.rule.simplify import prune
 from rulec.search.genetics import Brood, codon_range, random_codons
-from rulec.search.language import input_values, tables_for
+from rulec.search.language import input_values, library_for, tables_for
 from rulec.search.numbering import number_classes
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.seeding import genome_of, numbers_in
@@ -38,7 +38,7 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
     limit = min(options.max_nodes or MAX_NODES, MAX_NODES)
     has_decision = numbers and all(node.op != "label" for node in tables.inputs)
     with Team(run.threads) as team:
-        kernel = Kernel(load_library(tables), tables, rows, team)
+        kernel = Kernel(library_for(run, tables), tables, rows, team)
         kernel.passes = options.passes
         kernel.max_size = limit - (by_nearest(numbers).size if has_decision else 0)
         kernel.remember_scores()

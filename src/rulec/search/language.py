@@ -1,7 +1,9 @@
 """A grammar made ready for one data set."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from rulec.grammar.binding import BoundGrammar, bind
 from rulec.grammar.bnf import load_grammar
 from rulec.grammar.sentences import check
 from rulec.grammar.tables import Tables, build_tables
+from rulec.native.kernel import load_library
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, feature, is_category, label, missing
 from rulec.rule.scope import Scope
@@ -69,6 +72,14 @@ def tables_for(run: Run, symbols: Mapping[str, Sequence[Node]] | None = None) ->
     for warning in bound.warnings:
         run.monitor.warn(warning)
     return build_tables(bound)
+
+
+def library_for(run: Run, tables: Tables, with_slopes: bool = False) -> Any:
+    """The compiled kernel. Building it, the first time, is not charged to the time limit."""
+    started = time.monotonic()
+    library = load_library(tables, with_slopes)
+    run.monitor.deadline += time.monotonic() - started
+    return library
 
 
 def input_values(

@@ -200,6 +200,9 @@ def _class_factors(
         totals = np.bincount(target, counts)
         factors: Floats = totals.mean() / totals
     elif isinstance(class_weight, dict) and all(0 < w < np.inf for w in class_weight.values()):
+        unknown = [name for name in class_weight if name not in signature.classes]
+        if unknown and not all(name in class_weight for name in signature.classes):
+            raise RulecError(f"class_weight names {unknown[0]!r}, which is not a class")
         factors = np.array([class_weight.get(name, 1.0) for name in signature.classes], np.float64)
     else:
         raise RulecError('class_weight must be "balanced", or map classes to positive weights')

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Floats
+from rulec.errors import RulecError
 from rulec.limits import MAX_NODES
-from rulec.native.kernel import load_library
 from rulec.native.threads import Team
 from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
 from rulec.search.additive.costs import Limit
@@ -24,7 +24,7 @@ from rulec.search.folds import (
     with_classes_in_row_order,
     with_evidence_weights,
 )
-from rulec.search.language import tables_for
+from rulec.search.language import library_for, tables_for
 from rulec.search.objective import EXACT, Objective
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.seeding import expressions_in
@@ -46,7 +46,10 @@ class _Search:
         self.monitor, self.pool, self.team = run.monitor, pool, team
         self.rng = np.random.default_rng(run.seed)
         self.tables = tables_for(run, {"numeric": well_scaled_inputs(run.data), **BLOCK_SYMBOLS})
-        self.library = load_library(self.tables)
+        if any(node.op == "label" for node in self.tables.inputs):
+            name = self.tables.grammar.name
+            raise RulecError(f"{name} describes whole rules, not terms; use the ge method")
+        self.library = library_for(run, self.tables)
         data, classes = with_classes_in_row_order(run.data)
         self.data = data = with_evidence_weights(capped(data, _MOST_ROWS))
         self.problem = Problem(data, classes, self.tables.functions)

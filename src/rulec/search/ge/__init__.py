@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from rulec.arrays import Floats
 from rulec.limits import MAX_CODONS, MAX_NODES
-from rulec.native.kernel import Genomes, Kernel, load_library
+from rulec.native.kernel import Genomes, Kernel
 from rulec.native.threads import Team
 from rulec.rule.node import Node
 from rulec.rule.rule import Rule
@@ -23,7 +23,7 @@ from rulec.search.folds import Split, capped, inner_splits, with_evidence_weight
 from rulec.search.ge.descent import descend
 from rulec.search.ge.island import Island
 from rulec.search.ge.reading import reading_of
-from rulec.search.language import tables_for
+from rulec.search.language import library_for, tables_for
 from rulec.search.objective import Objective
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.seeding import genome_of, numbers_in, sentence_genome
@@ -49,7 +49,7 @@ class _Search:
             self.tables, self.data, numbers_in(run.start) if run.start else []
         )
         self.descends = self.tables.has_constants and self.reading.is_smooth
-        self.library = load_library(self.tables, with_slopes=self.descends)
+        self.library = library_for(run, self.tables, with_slopes=self.descends)
         self.limit = min(run.options.max_nodes or MAX_NODES, MAX_NODES)
         self.length = min(
             run.options.genome_length + int(self.tables.symbols["least"][0]), MAX_CODONS
