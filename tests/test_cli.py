@@ -91,7 +91,7 @@ def test_predictions_hold_no_formula(rulec):
     [
         (["fit", "absent.csv"], "cannot read absent.csv"),
         (["fit", WINE, "--target", "cultivr"], "did you mean cultivar"),
-        (["fit", WINE, "-o", WINE], "not a rulec model"),
+        (["fit", WINE, "-o", WINE], "not written by rulec"),
         (["fit", WINE, "-o", WINE / "m.json"], "not a writable folder"),
         (
             ["fit", WINE, "--method=classic", "--max-nodes=2", "--generations=2"],

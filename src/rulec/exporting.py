@@ -12,7 +12,7 @@ from rulec.codegen.fixed import MISSING, finite_sample
 from rulec.codegen.fixed.scales import refusal
 from rulec.codegen.templates import render
 from rulec.errors import RulecError
-from rulec.files import PathLike, check_writable, read_bytes, write_atomically
+from rulec.files import PathLike, check_replaceable, write_atomically
 from rulec.model import Model
 from rulec.native.compiler import find_compiler
 from rulec.native.elites import run_exports
@@ -35,9 +35,7 @@ def export_paths(path: PathLike, endings: tuple[str, ...] = (".c", ".h")) -> lis
     check_name(name)
     paths = [stem.with_name(name + ending) for ending in endings]
     for file in paths:
-        check_writable(file)
-        if file.exists() and MARK.encode() not in read_bytes(file).partition(b"\n")[0]:
-            raise RulecError(f"{file} was not written by rulec; move it, or choose another name")
+        check_replaceable(file, f"{file.name}: {MARK}")
     return paths
 
 

@@ -2,7 +2,10 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from rulec.errors import RulecError
 
@@ -15,12 +18,18 @@ def shipped(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parents[1] / folder
 
 
-def read_bytes(path: PathLike, limit: int = -1) -> bytes:
+@contextmanager
+def _reading(path: PathLike) -> Iterator[BinaryIO]:
     try:
         with Path(path).open("rb") as file:
-            content = file.read(limit + 1 if limit >= 0 else -1)
+            yield file
     except OSError as error:
         raise RulecError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_bytes(path: PathLike, limit: int = -1) -> bytes:
+    with _reading(path) as file:
+        content = file.read(limit + 1 if limit >= 0 else -1)
     if 0 <= limit < len(content):
         raise RulecError(f"{path} is larger than the limit of {limit:,} bytes")
     return content
@@ -43,6 +52,20 @@ def check_writable(path: PathLike) -> None:
     folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise RulecError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+def check_replaceable(path: PathLike, mark: str) -> None:
+    """A file is replaced only if it begins with the mark that rulec puts in files of its kind."""
+    check_writable(path)
+    if Path(path).is_file() and (start := _start_of(path)) and mark.encode() not in start:
+        raise RulecError(
+            f"{path} was not written by rulec for this purpose; move it, or choose another name"
+        )
+
+
+def _start_of(path: PathLike) -> bytes:
+    with _reading(path) as file:
+        return file.read(400)
 
 
 def write_atomically(path: PathLike, text: str) -> None:

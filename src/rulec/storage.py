@@ -4,11 +4,10 @@ import hashlib
 import json
 import math
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, TypeVar
 
 from rulec.errors import RulecError
-from rulec.files import PathLike, check_writable, read_bytes, write_atomically
+from rulec.files import PathLike, check_replaceable, read_bytes, write_atomically
 from rulec.limits import MAX_MODEL_BYTES, MAX_NODES
 from rulec.model import Model, Point
 from rulec.rule.node import Node, const, walk
@@ -32,11 +31,7 @@ T = TypeVar("T")
 
 def check_model_path(path: PathLike) -> None:
     """A model may replace an earlier model, but not a table or any other file."""
-    check_writable(path)
-    if Path(path).is_file() and Path(path).stat().st_size:
-        with Path(path).open("rb") as file:
-            if FORMAT.encode() not in file.read(100):
-                raise RulecError(f"{path} is not a rulec model; move it, or choose another name")
+    check_replaceable(path, f'"{FORMAT}"')
 
 
 def save(model: Model, path: PathLike) -> None:

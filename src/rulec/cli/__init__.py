@@ -34,6 +34,7 @@ class _Group(click.Group):
         use.predict,
         use.score,
         use.export,
+        use.report,
         write.compile_rule,
         write.grammar,
     ],

@@ -130,3 +130,17 @@ def export(
             f"{target}: {flash:,} bytes of flash; at most {stack} of stack, libraries aside."
         )
     wrote(*write_export(model, output, kind, table=table, report=notice, **flags))
+
+
+@click.command()
+@model_argument
+@click.argument("data")
+@click.option("-o", "--output", required=True, metavar="REPORT.html")
+@point_option
+def report(model_path: str, data: str, output: str, point: int | None) -> None:
+    """Write one HTML page about a model and how it does on a table."""
+    from rulec.report import write_report
+    from rulec.table.read import read_table
+
+    write_report(open_model(model_path, point), read_table(data), output)
+    wrote(output)

@@ -1,5 +1,6 @@
 """A table and its target as the rows that a search learns from."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -103,7 +104,7 @@ def build_dataset(
     typed = [_summarised(item, order) for item in typed]
     signature = replace(signature, features=tuple(item.feature for item in typed))
     if not signature.classes:
-        signature = replace(signature, fallback=float(np.average(values, weights=counts)))
+        signature = replace(signature, fallback=_short_mean(values, counts))
     return Dataset(
         signature,
         [item.values for item in typed],
@@ -115,6 +116,12 @@ def build_dataset(
         n_rows=len(table),
         n_unlabelled=int((~is_labelled).sum()),
     )
+
+
+def _short_mean(values: Floats, counts: Floats) -> float:
+    """To about a millionth of the range, since it is printed with the rule."""
+    mean, span = float(np.average(values, weights=counts)), float(np.ptp(values))
+    return round(mean, 6 - math.ceil(math.log10(span))) if span else float(values[0])
 
 
 def _answers(target: Target, values: Floats) -> tuple[Signature, Array]:
