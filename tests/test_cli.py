@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -11,8 +12,10 @@ import pandas as pd
 import pytest
 from helpers import CONCRETE, ROOT, WINE, wine
 
-from rulec import load
+from rulec import RulecError, load, storage
+from rulec.exporting import export_of
 from rulec.storage import checksum
+from rulec.table.read import read_table
 
 FIXTURES = sorted(Path(__file__).with_name("models").glob("*.json"))
 CLASSIC = ["--method", "classic", "--generations", 200]
@@ -80,6 +83,11 @@ def test_written_rules_are_scored_and_refitted(rulec):
     )
 
 
+@pytest.mark.parametrize("table", ["u,y\n3,2.5\n", "u,y\n3,2\n3,3\n3,2.5\n", "u,y\n1,2.5\n2,2.5\n"])
+def test_a_table_with_nothing_to_learn_gives_the_mean(rulec, table):
+    assert rulec("fit", "-", stdin=table).stdout.startswith("value = 2.5;")
+
+
 def test_predictions_hold_no_formula(rulec):
     Path("t.csv").write_text("u,y\n" + "1,=cmd()\n2,-1\n3,@x\n" * 10)
     rulec("fit", "t.csv", "--method=gail", "-o", "m.json")
@@ -135,6 +143,49 @@ def test_damaged_models_are_refused(rulec):
     ]:
         Path("m.json").write_text(content)
         assert message in rulec("show", "m.json", status=2).stderr
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+def test_forged_models_are_refused_or_work(fixture, rulec):
+    """Any value may be replaced, with the checksum made right again."""
+    rng, table = random.Random(0), CONCRETE if fixture.stem == "ge" else WINE
+    junk = [
+        None,
+        -1,
+        10**30,
+        0.5,
+        "x",
+        "add",
+        [],
+        {},
+        ["argmax"],
+        ["label", 99],
+        ["feature", 99],
+        True,
+    ]
+    refused = 0
+    for _ in range(60):
+        value = document = json.loads(fixture.read_text())
+        while (
+            isinstance(value, list | dict) and value and (value is document or rng.random() < 0.9)
+        ):
+            keys = list(value) if isinstance(value, dict) else range(len(value))
+            parent, key = (
+                value,
+                "front" if value is document and rng.random() < 0.6 else rng.choice(keys),
+            )
+            value = parent[key]
+        parent[key] = rng.choice(junk)
+        Path("m.json").write_text(json.dumps(document | {"checksum": checksum(document)}))
+        try:
+            model = storage.load("m.json")
+            for point in range(len(model.front)):
+                assert str(model.at_point(point).rule)
+            model.predict(read_table(table))
+            export_of(model, "m", "int32")
+        except RulecError:
+            refused += 1
+    assert refused > 25
 
 
 def test_ctrl_c_saves_the_best_rule_so_far(tmp_path):

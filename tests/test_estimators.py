@@ -45,6 +45,13 @@ def test_labels_come_back_as_given_after_saving_and_pickling(names, tmp_path):
         assert (copy.predict(frame) == labels).mean() > 0.97
 
 
+def test_a_notebook_shows_the_rule():
+    frame, labels = mixed()
+    shown = RuleClassifier(method="gail").fit(frame, labels + "<b>")._repr_mimebundle_()
+    assert "big<b>" in shown["text/plain"]
+    assert "big&lt;b&gt;" in shown["text/html"]
+
+
 def test_frames_and_arrays_give_one_answer():
     frame, labels = mixed()
     model = RuleClassifier(method="gail").fit(frame, labels)

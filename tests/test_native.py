@@ -51,6 +51,36 @@ def test_a_compiler_without_vector_flags_still_works(cache, tmp_path, monkeypatc
         RuleClassifier().fit(*wine())
 
 
+def test_the_kernel_is_clean_under_sanitizers(cache):
+    """Random genomes, long and short, through every task, on grammars that strain each limit."""
+    runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
+    if not os.path.isabs(runtime):  # noqa: PTH117
+        pytest.skip("the address sanitizer is not installed")
+    script = """
+import numpy as np
+from helpers import dataset, kernel_for
+from rulec.native.kernel import Genomes
+
+rng = np.random.default_rng(0)
+data = dataset(rng.normal(size=(530, 3)), rng.normal(size=530))
+shared = "<const> | <const> * <e> | exp(<e>) | x1 > <const> ? <e> : <e> | c[0] * c[0] | <e> + <e>"
+for extra in ("<feature> | <d>.<d>", "<e> * (<e>) | ((((((((<e>)))))))) | <e> + <e> + <e>"):
+    kernel = kernel_for(f"<e> ::= {shared} | {extra}\\n<d> ::= 7 | <d><d>", data, slopes=True)
+    kernel.remember_scores()
+    for kernel.passes, length in [(0, 2), (0, 4096), (0, 300), (3, 5), (2, 4096)]:
+        codons = rng.integers(65536, size=(40, length), dtype=np.uint16)
+        stored = None if kernel.passes else np.full(codons.shape, np.nan, "f4")
+        for task in ("score", "values", "normal_equations", "decode", "map"):
+            getattr(kernel, task)(Genomes(codons, stored))
+        kernel.values(Genomes(codons, stored), standardised=True)
+"""
+    settings = {"CC": "cc -fsanitize=address,undefined -fno-sanitize-recover=all"}
+    settings |= {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT / "tests", env=os.environ | settings, check=True
+    )
+
+
 def test_memory_does_not_grow_with_generations():
     def peak(generations):
         tracemalloc.start()

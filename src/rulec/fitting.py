@@ -1,5 +1,6 @@
 """From a data set to a model: run the method, then score its elites as compiled C."""
 
+import hashlib
 import os
 import time
 from collections.abc import Iterable
@@ -15,7 +16,8 @@ from threadpoolctl import ThreadpoolController
 from rulec import storage
 from rulec.arrays import Array
 from rulec.errors import RulecError
-from rulec.files import PathLike, decode, read_bytes
+from rulec.files import PathLike, decode, read_bytes, shipped
+from rulec.grammar.bnf import load_grammar
 from rulec.limits import MAX_MODEL_BYTES
 from rulec.model import Model, Point
 from rulec.native.compiler import find_compiler
@@ -25,6 +27,7 @@ from rulec.options import SETTINGS, Options, resolved
 from rulec.rule.evaluate import predict
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule
+from rulec.search.checkpoints import Checkpoints
 from rulec.search.constants import refitted
 from rulec.search.folds import capped, with_evidence_weights
 from rulec.search.run import Candidate, Monitor, Outcome, Run
@@ -43,11 +46,31 @@ def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Mode
     run = Run(
         data, options, seed, thread_count(options.n_jobs), monitor, _start(options.start, data)
     )
+    monitor.checkpoints = Checkpoints(lambda: _identity(run), bool(options.resume))
+    if options.resume and not monitor.checkpoints.exist():
+        monitor.warn("no checkpoint matches this table and these settings, so the fit starts anew")
     # A threaded BLAS would compete with the search's threads, and its sums vary with their number.
     with ThreadpoolController().limit(limits=1, user_api="blas"), np.errstate(under="ignore"):
         outcome = import_module(f"rulec.search.{options.method}").search(run)
     model = scored_model(outcome, data, _settings(options, seed))
+    if not monitor.was_cut_short:
+        monitor.checkpoints.discard()
     return replace(model, history=tuple(monitor.history))
+
+
+def _identity(run: Run) -> str:
+    """A digest of everything that the rule depends on, rulec's own code included."""
+    data, grammar = run.data, run.options.grammar
+    settings = _settings(replace(run.options, time_limit=None), run.seed)
+    text = grammar and next(iter(load_grammar(grammar).places.values())).text
+    digest = hashlib.sha256(
+        repr((settings, text, data.signature, run.start, np.__version__)).encode()
+    )
+    for array in (data.target, data.counts, data.weights, *(data.columns[c] for c in data.usable)):
+        digest.update(np.ascontiguousarray(array).data)
+    for path in sorted([*Path(__file__).parent.rglob("*.py"), *shipped("templates").iterdir()]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:32]
 
 
 def adopt(rule: Rule, data: Dataset, refit: bool = False) -> Model:
@@ -89,7 +112,9 @@ def seed_of(random_state: Any) -> int:
 def _settings(options: Options, seed: int) -> dict[str, Any]:
     """What made the rule, without the paths of the user's machine."""
     settings = {
-        name: getattr(options, name) for name in SETTINGS if name not in ("n_jobs", "start")
+        name: getattr(options, name)
+        for name in SETTINGS
+        if name not in ("n_jobs", "start", "resume")
     }
     if grammar := str(options.grammar or ""):
         settings["grammar"] = "given as text" if "::=" in grammar else Path(grammar).name

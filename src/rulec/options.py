@@ -45,6 +45,7 @@ class Options:
         default=0, metadata={"setting": Setting("Fixes the rule.", object, flag="seed")}
     )
     n_jobs: int | None = _setting("Threads; all cores unless set.", int, -64, 256, flag="threads")
+    resume: bool = _setting("Go on from where the same fit was killed or stopped.", bool)
     class_weight: Any = _setting("`balanced` gives every class equal weight.", object)
     population: int = _setting(
         "Individuals in a generation.",

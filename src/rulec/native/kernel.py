@@ -127,22 +127,23 @@ def _open(path: Path) -> Any:
         raise RulecError(f"cannot load the compiled kernel ({error}); {hint}") from None
 
 
-def load_library(tables: Tables, with_slopes: bool = False) -> Any:
-    return _open(cached_library(kernel_source(tables, with_slopes)))
+def load_library(tables: Tables, with_slopes: bool = False) -> Path:
+    return cached_library(kernel_source(tables, with_slopes))
 
 
 class Kernel:
     """One search's use of the kernel. It is not to be shared between threads."""
 
-    def __init__(self, library: Any, tables: Tables, rows: Rows, team: Team | None = None) -> None:
+    def __init__(self, library: Path, tables: Tables, rows: Rows, team: Team | None = None) -> None:
         self.library, self.tables, self.rows = library, tables, rows
+        self._calls = _open(library)
         self.team = team or Team(1)
         self.passes = 0
         """How often a genome may be read through. With 0, it is steered to end within one."""
         self.max_size = MAX_NODES
         self._held: dict[str, Array | None] = {}
         self._scratch = [
-            np.zeros(library.rulec_scratch_size() + 64, np.uint8) for _ in range(self.team.size)
+            np.zeros(self._calls.rulec_scratch_size() + 64, np.uint8) for _ in range(self.team.size)
         ]
         self._aligned = [_ffi().cast("void *", -(-s.ctypes.data // 64) * 64) for s in self._scratch]
         self._job = _new_job()
@@ -151,6 +152,15 @@ class Kernel:
         self._point(target=rows.target, low=rows.low, high=rows.high)
         self._job.stride = self._job.rows = rows.padded
         self._job.loss, self._job.unit = LOSSES.index(rows.loss), rows.unit
+
+    def __reduce__(self) -> tuple[object, ...]:
+        state = (self.passes, self.max_size, "cache" in self._held)
+        return Kernel, (self.library, self.tables, self.rows, self.team), state
+
+    def __setstate__(self, state: tuple[int, int, bool]) -> None:
+        self.passes, self.max_size, remembers = state
+        if remembers:
+            self.remember_scores()
 
     def _point(self, **arrays: Array | None) -> None:
         ffi = _ffi()
@@ -183,7 +193,7 @@ class Kernel:
         )
         self._point(genomes=genomes.codons, constants=genomes.constants, reports=reports)
         self._point(trace=trace, **outputs)
-        self.team.run(lambda member: self.library.rulec_work(job, self._aligned[member]), meanwhile)
+        self.team.run(lambda member: self._calls.rulec_work(job, self._aligned[member]), meanwhile)
         return reports
 
     def map(self, genomes: Genomes, budget: int = 0) -> tuple[Array, Array]:

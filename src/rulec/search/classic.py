@@ -2,15 +2,14 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator
-from functools import partial
-from itertools import count
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.random import Generator
 
 from rulec.arrays import Array
 from rulec.limits import MAX_NODES
 from rulec.native.kernel import Genomes, Kernel, Rows
-from rulec.native.threads import Team
 from rulec.rule.decisions import by_nearest
 from rulec.rule.simplify import prune
 from rulec.search.genetics import Brood, codon_range, random_codons
@@ -37,7 +36,7 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
     rows.aim_at_values(np.take(numbers, data.target) if numbers else data.target)
     limit = min(options.max_nodes or MAX_NODES, MAX_NODES)
     has_decision = numbers and all(node.op != "label" for node in tables.inputs)
-    with Team(run.threads) as team:
+    with run.team() as team:
         kernel = Kernel(library_for(run, tables), tables, rows, team)
         kernel.passes = options.passes
         kernel.max_size = limit - (by_nearest(numbers).size if has_decision else 0)
@@ -52,37 +51,57 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
             yield Outcome(fitting)
 
 
+@dataclass
+class _Generation:
+    number: int
+    codons: Array
+    losses: Array
+    brood: Brood
+    """The chance that will make the next generation."""
+    rng: Generator
+    record: float = np.inf
+    leaders: deque[Array] = field(default_factory=lambda: deque(maxlen=_ELITES))
+
+
 def _evolve(
     kernel: Kernel, run: Run, stops: Collection[int], start: Genomes | None
 ) -> Iterator[Array]:
     options, monitor = run.options, run.monitor
-    rng = np.random.default_rng(run.seed)
     size, limit = options.population, codon_range(kernel.tables)
+    shape = (size, options.genome_length)
     kept = min(max(round(options.selection_rate * size), 1), size - 1)
     rivals = options.tournament or (4 if size <= 100 else 10)
-    codons = random_codons(rng, (size, options.genome_length), limit)
-    if start:
-        codons[:kept] = start.codons
-    couples = (size - kept + 1) // 2
-    draw = partial(Brood.draw, rng, codons.shape, couples, rivals, options.mutation_rate, limit)
-    broods = [draw()]
-    losses = kernel.score(Genomes(codons))["loss"].copy()
-    leaders: deque[Array] = deque(maxlen=_ELITES)
-    record = np.inf
-    for generation in count(1):
-        order = losses.argsort(kind="stable")
-        if losses[order[0]] < record:
-            record = float(losses[order[0]])
-            leaders.append(codons[order[0]].copy())
-        monitor.record(record)
-        monitor.show(generation / max(stops), f"generation {generation}, loss {record:.4g}")
-        is_last = generation == max(stops) or monitor.should_stop()
-        if is_last or generation in stops:
-            distinct, first = np.unique(losses, return_index=True)
-            yield np.vstack([codons[first[np.isfinite(distinct)][:_ELITES]], *reversed(leaders)])
+
+    def draw(rng: Generator) -> Brood:
+        return Brood.draw(rng, shape, (size - kept + 1) // 2, rivals, options.mutation_rate, limit)
+
+    def first() -> _Generation:
+        rng = np.random.default_rng(run.seed)
+        codons = random_codons(rng, shape, limit)
+        if start:
+            codons[:kept] = start.codons
+        return _Generation(1, codons, kernel.score(Genomes(codons))["loss"].copy(), draw(rng), rng)
+
+    def draw_next() -> None:
+        now.brood = draw(now.rng)
+
+    now = monitor.checkpoints.restored("population", first)
+    while True:
+        monitor.checkpoints.offer("population", now)
+        codons, losses, order = now.codons, now.losses, now.losses.argsort(kind="stable")
+        if losses[order[0]] < now.record:
+            now.record = float(losses[order[0]])
+            now.leaders.append(codons[order[0]].copy())
+        monitor.record(now.record)
+        monitor.show(now.number / max(stops), f"generation {now.number}, loss {now.record:.4g}")
+        is_last = now.number == max(stops) or monitor.should_stop()
+        if is_last or now.number in stops:
+            distinct, rows = np.unique(losses, return_index=True)
+            yield np.vstack([codons[rows[np.isfinite(distinct)][:_ELITES]], *reversed(now.leaders)])
         if is_last:
             return
-        children = broods.pop().children(codons, order)[: size - kept]
-        reports = kernel.score(Genomes(children), lambda: broods.append(draw()))
-        codons = np.concatenate([codons[order[:kept]], children])
-        losses = np.concatenate([losses[order[:kept]], reports["loss"]])
+        children = now.brood.children(codons, order)[: size - kept]
+        reports = kernel.score(Genomes(children), meanwhile=draw_next)
+        now.codons = np.concatenate([codons[order[:kept]], children])
+        now.losses = np.concatenate([losses[order[:kept]], reports["loss"]])
+        now.number += 1

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -74,7 +73,7 @@ def tables_for(run: Run, symbols: Mapping[str, Sequence[Node]] | None = None) ->
     return build_tables(bound)
 
 
-def library_for(run: Run, tables: Tables, with_slopes: bool = False) -> Any:
+def library_for(run: Run, tables: Tables, with_slopes: bool = False) -> Path:
     """The compiled kernel. Building it, the first time, is not charged to the time limit."""
     started = time.monotonic()
     library = load_library(tables, with_slopes)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
+from rulec.native.threads import Team
 from rulec.options import Options
 from rulec.rule.rule import Rule
+from rulec.search.checkpoints import Checkpoints
 from rulec.table.dataset import Dataset
 
 
@@ -25,6 +27,7 @@ class Monitor:
     was_cut_short: bool = False
     history: list[float] = field(default_factory=list)
     """The search's own loss after each of its rounds, thinned to a bounded length."""
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
     evaluations: int = 0
     """How many rules the ge method scored."""
     _rounds: int = 0
@@ -49,6 +52,10 @@ class Run(NamedTuple):
     threads: int
     monitor: Monitor
     start: Rule | None = None
+
+    def team(self) -> Team:
+        self.monitor.checkpoints.team = Team(self.threads)
+        return self.monitor.checkpoints.team
 
     @contextmanager
     def pool(self) -> Iterator[ThreadPoolExecutor]:

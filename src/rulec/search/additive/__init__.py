@@ -1,6 +1,7 @@
 """The default method: a weighted sum of evolved terms for each class. See docs/methods.md."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,7 +17,7 @@ from rulec.search.additive.finish import finished_rule
 from rulec.search.additive.path import Path
 from rulec.search.additive.problem import Problem, Rows
 from rulec.search.additive.terms import well_scaled_inputs
-from rulec.search.additive.trials import Curve, Tariff, Trial, curve_of, grow
+from rulec.search.additive.trials import Curve, Growth, Tariff, Trial, curve_of
 from rulec.search.folds import (
     Split,
     capped,
@@ -37,7 +38,7 @@ _LAW = 1e-4
 
 
 def search(run: Run) -> Outcome:
-    with run.pool() as pool, Team(run.threads) as team:
+    with run.pool() as pool, run.team() as team:
         return _Search(run, pool, team).outcome()
 
 
@@ -72,29 +73,22 @@ class _Search:
         teacher = self.pool.submit(Teacher, data, objective) if can_teach(data) else None
         # A teacher's members may be as large as they like.
         limit = self.limit._replace(max_nodes=MAX_NODES) if teacher else self.limit
-        folds = [
-            Trial(
-                self._path(split.train, None, limit, rng, self.team if len(splits) == 1 else None),
-                Rows(self.problem, split.held),
-                leniency=0 if self.is_small else 0.3,
-            )
-            for split, rng in zip(splits, self.rng.spawn(len(splits)), strict=True)
-        ]
-        curve = self._grow(folds, self.tariff, 1.25, (0, 0.5 if teacher else 0.8))
+        growth = self._grown(
+            "folds", lambda: self._folds(splits, limit), 0, 0.5 if teacher else 0.8
+        )
+        folds, curve = growth.trials, growth.curve
         held = sum(split.held.weights.sum() for split in splits)
         if curve.squared[curve.best] >= curve.squared[0] * math.exp(-2 * CHANCE_NATS / held):
             curve = curve._replace(best=0)
         final, rows, size = folds[0], Rows(self.problem, data), curve.best
         if not self.monitor.should_stop():
             # One fold that has found an exact law outweighs all that have not.
-            alone = [curve_of([fold], self.tariff) for fold in folds]
-            if lucky := [
-                each for each in alone if each.squared[each.best] < _LAW * each.squared[0]
-            ]:
-                curve, teacher = (
-                    curve._replace(best=min(lucky, key=lambda c: c.squared[c.best]).best),
-                    None,
-                )
+            alone = (curve_of([fold], self.tariff) for fold in folds)
+            error, lucky_size = min(
+                (c.squared[c.best] / (c.squared[0] + 1e-300), c.best) for c in alone
+            )
+            if error < _LAW:
+                curve, teacher = curve._replace(best=lucky_size), None
             lesson = teacher and self._lesson(teacher.result(), folds, splits, curve)
             whole, whole_size = (
                 self._taught(lesson) if lesson else self._untaught(folds, rows, curve)
@@ -123,16 +117,30 @@ class _Search:
         objective = taught or self.problem.objective(data)
         return Path(data, objective, self.library, self.tables, effort, limit, rng, team)
 
-    def _grow(
-        self, trials: list[Trial], tariff: Tariff, patience: float, span: tuple[float, float]
-    ) -> Curve:
-        def report(share: float, nodes: int, error: float) -> None:
-            loss = error * self.problem.unit**2
-            self.monitor.record(loss)
-            done = span[0] + min(share, 1) * (span[1] - span[0])
-            self.monitor.show(done, f"{nodes} nodes, loss {loss:.4g}")
+    def _folds(self, splits: list[Split], limit: Limit) -> Growth:
+        team, leniency = self.team if len(splits) == 1 else None, 0 if self.is_small else 0.3
+        trials = [
+            Trial(self._path(train, None, limit, rng, team), Rows(self.problem, held), leniency)
+            for (train, held, _), rng in zip(splits, self.rng.spawn(len(splits)), strict=True)
+        ]
+        return Growth(trials, self.tariff, patience=1.25)
 
-        return grow(trials, tariff, patience, self.pool, self.monitor, report)
+    def _grown(self, name: str, fresh: Callable[[], Growth], start: float, end: float) -> Growth:
+        """`start` and `end` are this phase's part of the progress bar."""
+        monitor = self.monitor
+        growth = monitor.checkpoints.restored(name, fresh)
+        while not growth.is_done:
+            growth.advance(self.pool, monitor)
+            if monitor.should_stop():  # A round that was cut short must not be resumed from.
+                break
+            monitor.checkpoints.offer(name, growth, growth.is_done)
+            nodes = growth.curve.best
+            loss = (growth.curve.squared[nodes] + growth.tariff.fixed) * self.problem.unit**2
+            monitor.record(loss)
+            monitor.show(
+                start + growth.share_done * (end - start), f"{nodes} nodes, loss {loss:.4g}"
+            )
+        return growth
 
     def _lesson(
         self, teacher: Teacher, folds: list[Trial], splits: list[Split], curve: Curve
@@ -151,11 +159,14 @@ class _Search:
 
     def _taught(self, lesson: Lesson) -> tuple[Trial, int]:
         """Grow on the teacher's answers, as far as following them more closely pays."""
-        path = self._path(lesson.data, lesson.objective, self.limit, self.rng, self.team)
-        trial = Trial(path, Rows(self.problem, lesson.data, lesson.objective))
-        return trial, self._grow(
-            [trial], self.tariff._replace(fixed=lesson.error), 1.1, (0.5, 1)
-        ).best
+
+        def student() -> Growth:
+            path = self._path(lesson.data, lesson.objective, self.limit, self.rng, self.team)
+            trial = Trial(path, Rows(self.problem, lesson.data, lesson.objective))
+            return Growth([trial], self.tariff._replace(fixed=lesson.error), patience=1.1)
+
+        growth = self._grown("student", student, 0.5, 1)
+        return growth.trials[0], growth.curve.best
 
     def _untaught(self, folds: list[Trial], rows: Rows, curve: Curve) -> tuple[Trial, int]:
         """Take the best fold's rule further on all the rows, to about the size the folds chose."""
@@ -179,7 +190,7 @@ class _Search:
         chosen = 0
         for index in dict.fromkeys(final.best_indices(np.sort(sizes)).tolist()):
             stage = stages[index]
-            if rule := finished_rule(stage, rows, self.limit.max_nodes, self.rng):
+            if rule := finished_rule(stage, rows, self.limit.max_nodes, final.path.rng):
                 chosen = len(candidates) if stage.nodes <= size else chosen
                 # Past their best size the folds overfit, which a taught rule does not.
                 most = len(curve.misses) - 1 if rows.data is self.data else curve.best

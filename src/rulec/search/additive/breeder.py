@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -60,7 +61,7 @@ class Pool(NamedTuple):
 class Breeder:
     def __init__(
         self,
-        library: Any,
+        library: Path,
         tables: Tables,
         evaluate: Evaluator,
         objective: Objective,

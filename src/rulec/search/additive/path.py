@@ -1,8 +1,9 @@
 """One growing sum of terms: each step evolves candidates, then adds, removes and replaces."""
 
 import math
+import pathlib
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -53,7 +54,7 @@ class Path:
         self,
         data: Dataset,
         objective: Objective,
-        library: Any,
+        library: pathlib.Path,
         tables: Tables,
         effort: Effort,
         limit: Limit,

@@ -1,6 +1,6 @@
 """Paths grown side by side and judged on other rows, until more nodes stop paying."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -77,23 +77,18 @@ def curve_of(trials: Sequence[Trial], tariff: Tariff) -> Curve:
     return Curve(squared, misses, tariff.best(squared))
 
 
-def grow(
-    trials: Sequence[Trial],
-    tariff: Tariff,
-    patience: float,
-    pool: Executor,
-    monitor: Monitor,
-    report: Callable[[float, int, float], None],
-) -> Curve:
-    """Stops once the paths are `patience` times as large as the best size so far. Calls `report`
-    with the share that seems done, the best size and its error."""
-    slack = 12 + 3 * trials[0].path.n_outputs + int(tariff.knee - 150) // 4
-    reach = slack
-    while True:
-        list(pool.map(Trial.grow, trials, [reach] * len(trials), [monitor] * len(trials)))
-        curve = curve_of(trials, tariff)
-        enough = patience * curve.best + slack
-        report(reach / (enough + reach / 3), curve.best, curve.squared[curve.best] + tariff.fixed)
-        if reach >= enough or all(trial.path.is_spent for trial in trials) or monitor.should_stop():
-            return curve
-        reach += reach // 4 + 4
+class Growth:
+    """Ends once the paths are `patience` times as large as the best size so far."""
+
+    def __init__(self, trials: list[Trial], tariff: Tariff, patience: float) -> None:
+        self.trials, self.tariff, self.patience = trials, tariff, patience
+        self.slack = 12 + 3 * trials[0].path.n_outputs + int(tariff.knee - 150) // 4
+        self.reach, self.share_done, self.is_done = self.slack, 0.0, False
+
+    def advance(self, pool: Executor, monitor: Monitor) -> None:
+        list(pool.map(lambda trial: trial.grow(self.reach, monitor), self.trials))
+        self.curve = curve_of(self.trials, self.tariff)
+        enough = self.patience * self.curve.best + self.slack
+        self.share_done = min(self.reach / (enough + self.reach / 3), 1)
+        self.is_done = self.reach >= enough or all(trial.path.is_spent for trial in self.trials)
+        self.reach += self.reach // 4 + 4

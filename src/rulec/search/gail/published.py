@@ -5,7 +5,7 @@ discarded, since a population that admits copies collapses to one rule.
 """
 
 from collections.abc import Iterator
-from heapq import heapify, heapreplace
+from heapq import heapreplace
 from itertools import pairwise
 from random import Random
 
@@ -97,11 +97,12 @@ def _evolve(examples: _Examples, n_conditions: int, run: Run) -> Iterator[tuple[
             key := genes.key(gene := first_genes.getrandbits(genes.length))
         ):
             founders.setdefault(key, gene)
-    population, members = list(founders.values()), set(founders)
-    weakest = [(examples.fitness(key), slot, key) for slot, key in enumerate(founders)]
-    heapify(weakest)
+    weakest = sorted((examples.fitness(key), slot, key) for slot, key in enumerate(founders))
+    name, fresh = f"rules of {n_conditions}", (0, list(founders.values()), weakest, rng)
+    first, population, weakest, rng = run.monitor.checkpoints.restored(name, lambda: fresh)
+    members = {key for _, _, key in weakest}
     flips = [1 << bit for bit in range(genes.length)]
-    for done in range(0, options.iterations * bool(population), _BATCH):
+    for done in range(first, options.iterations * bool(population), _BATCH):
         if run.monitor.should_stop():
             break
         count = min(_BATCH, options.iterations - done)
@@ -127,7 +128,9 @@ def _evolve(examples: _Examples, n_conditions: int, run: Run) -> Iterator[tuple[
             keys.clear()
             fitnesses.clear()
         share = (n_conditions - 1 + done / options.iterations) / options.max_conditions
-        run.monitor.show(share, f"rules of {n_conditions}")
+        state = (done + count, population, weakest, rng)
+        run.monitor.checkpoints.offer(name, state, is_last=done + count == options.iterations)
+        run.monitor.show(share, name)
     return ((fitness, key) for fitness, _, key in weakest)
 
 

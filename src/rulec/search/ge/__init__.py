@@ -4,7 +4,6 @@ Islands evolve apart, each with a share of the rows held out. Their held-out err
 size, and their best rules found a last population on all the rows.
 """
 
-import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -21,7 +20,7 @@ from rulec.rule.simplify import simplify
 from rulec.search.constants import Constants
 from rulec.search.folds import Split, capped, inner_splits, with_evidence_weights
 from rulec.search.ge.descent import descend
-from rulec.search.ge.island import Island
+from rulec.search.ge.island import Career, Island
 from rulec.search.ge.reading import reading_of
 from rulec.search.language import library_for, tables_for
 from rulec.search.objective import Objective
@@ -37,7 +36,7 @@ _MOST_ROWS = 20_000
 
 
 def search(run: Run) -> Outcome:
-    with run.pool() as pool, Team(run.threads) as team:
+    with run.pool() as pool, run.team() as team:
         return _Search(run).outcome(pool, team)
 
 
@@ -69,28 +68,32 @@ class _Search:
         return kernel
 
     def _evolved(
-        self, data: Dataset, rng: Generator, migrants: Genomes | None, team: Team | None = None
+        self,
+        name: str,
+        data: Dataset,
+        rng: Generator,
+        migrants: Genomes | None,
+        team: Team | None = None,
     ) -> Island:
-        """Restart when progress stalls, and stop when a restart has brought nothing either."""
         options, monitor = self.run.options, self.run.monitor
-        data = capped(data, (512 if self.descends else 4096) * (2 if team else 1))
-        kernel = self._kernel(data, team)
-        if not self.descends:
-            kernel.remember_scores()
-        island = Island(kernel, data, (self.population, self.length), self.reading.is_smooth, rng)
-        island.restart(migrants)
-        record, best, stalled = island.record, math.inf, 0
-        for _ in range((self.generations if team else self.generations // 2) - 1):
-            if monitor.should_stop():
-                break
-            island.breed()
-            stalled = 0 if island.record < record - (0.003 if team else 0.01) else stalled + 1
-            record = record if stalled else island.record
-            if stalled >= options.patience:
-                if record > best - 0.01 or self.descends:
-                    break
-                island.restart(island.front.genomes if team else None)
-                record, best, stalled = island.record, record, 0
+
+        def founded() -> Career:
+            rows = capped(data, (512 if self.descends else 4096) * (2 if team else 1))
+            kernel = self._kernel(rows, team)
+            if not self.descends:
+                kernel.remember_scores()
+            island = Island(
+                kernel, rows, (self.population, self.length), self.reading.is_smooth, rng
+            )
+            island.restart(migrants)
+            generations = self.generations if team else self.generations // 2
+            return Career(island, generations - 1, options.patience, bool(team), island.record)
+
+        career = monitor.checkpoints.restored(name, founded)
+        island = career.island
+        while career.generations_left > 0 and not monitor.should_stop():
+            career.advance()
+            monitor.checkpoints.offer(name, career, is_last=not career.generations_left)
             self.generations_run += 1
             loss = float(island.front.reports["loss"].min(initial=np.inf))
             if team:
@@ -106,11 +109,11 @@ class _Search:
         seed = seed and Genomes(seed.codons, seed.constants if self.tables.has_constants else None)
         splits = inner_splits(data, ISLANDS) or [Split(data, data, np.ones(len(data), bool))]
         last_rng, *rngs = np.random.default_rng(self.run.seed).spawn(len(splits) + 1)
-        trains = [split.train for split in splits]
-        islands = list(pool.map(self._evolved, trains, rngs, [seed] * len(splits)))
+        names, trains = [f"island{n}" for n in range(len(splits))], [s.train for s in splits]
+        islands = list(pool.map(self._evolved, names, trains, rngs, [seed] * len(splits)))
         migrants = Genomes.joined([*(i.front.genomes for i in islands), *([seed] if seed else [])])
         taught = self._taught(islands, splits, last_rng)
-        last = self._evolved(taught or data, last_rng, migrants, team)
+        last = self._evolved("last", taught or data, last_rng, migrants, team)
         front = last.front
         self.run.monitor.evaluations = sum(island.evaluations for island in [*islands, last])
         if self.descends:

@@ -1,5 +1,6 @@
 """One population of whole rules, with the best that it has seen at every size."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -139,6 +140,36 @@ class Island:
     def _is_tame(self, tree: Node) -> bool:
         low, high = bounds(tree, self.ranges, self.kernel.tables.functions)
         return bool(high - low <= 100 * np.ptp(self.data.target))
+
+
+@dataclass
+class Career:
+    """Restarts an island when it stalls, and stops when a restart has brought nothing either."""
+
+    island: Island
+    generations_left: int
+    patience: int
+    is_last: bool
+    """The last population is held to a finer standard, and keeps its front when it restarts."""
+    record: float
+    record_before_restart: float = np.inf
+    stalled: int = 0
+
+    def advance(self) -> None:
+        island = self.island
+        island.breed()
+        self.generations_left -= 1
+        if island.record < self.record - (0.003 if self.is_last else 0.01):
+            self.record, self.stalled = island.record, 0
+            return
+        self.stalled += 1
+        if self.stalled < self.patience:
+            return
+        if self.record > self.record_before_restart - 0.01 or island.descends:
+            self.generations_left = 0
+        else:
+            island.restart(island.front.genomes if self.is_last else None)
+            self.record_before_restart, self.record, self.stalled = self.record, island.record, 0
 
 
 def _ranges(data: Dataset) -> dict[Node, Interval]:
