@@ -11,7 +11,7 @@ from numpy.random import Generator
 from rulec.arrays import Array, Floats
 from rulec.grammar.tables import Tables
 from rulec.native.threads import Team
-from rulec.rule.node import replaced
+from rulec.rule.node import Node, replaced
 from rulec.search.additive import linear
 from rulec.search.additive.breeder import Breeder, Effort
 from rulec.search.additive.costs import (
@@ -49,6 +49,10 @@ class Stage(NamedTuple):
     noise: float
 
 
+def _identity(uses: list[Use]) -> frozenset[tuple[Node, int]]:
+    return frozenset((term.node, output) for term, output in uses)
+
+
 class Path:
     def __init__(
         self,
@@ -74,6 +78,7 @@ class Path:
         )
         self._hints = [term for term in hints if term and self.workshop.is_safe(term)]
         self._failures = 0
+        self._visited: set[frozenset[tuple[Node, int]]] = set()
         self._shapes: dict[Term, int] = {}
         self._unsafe_shapes: set[int] = set()
         self._pinned_until: dict[Use, int] = {}
@@ -127,6 +132,7 @@ class Path:
             if abs(math.log(ridge / self.ridge)) > 0.15:
                 design.ridge[self.n_outputs :] = self.ridge = ridge
                 fit = linear.solve(design, objective, fit.weights, sample)
+        self._visited.add(_identity(uses))
         self.uses, self.design, self.parts = uses, design, parts_of(uses)
         self.fit = fit._replace(slopes=objective.cautious(fit.slopes))
         self.stages.append(
@@ -277,7 +283,8 @@ class Path:
             use = Use(finished[term], output)
             chosen[use] = chosen.get(use, 0) + weight
             extra += market.charges[index]
-        if (uses := list(chosen)) == self.uses or not self.limit.holds(uses):
+        # Charges shift as terms come to share parts, so without this the moves could cycle.
+        if _identity(uses := list(chosen)) in self._visited or not self.limit.holds(uses):
             return False
         design = self._design(uses)
         weights = np.array([*basket.weights[: self.n_outputs], *chosen.values()])

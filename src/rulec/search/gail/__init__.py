@@ -38,7 +38,7 @@ def search(run: Run) -> Outcome:
             rule := list_rule(merged(lists.clauses(genes)), lists.otherwise(genes), run.data)
         ).size <= limit:
             rules.append(rule)
-        if not genes:
+        if not genes or (rules and run.monitor.should_stop()):
             return Outcome([Candidate(rule) for rule in rules], chosen=0)
         for _ in range(1 + (len(genes) // _FRONT_POINTS) * bool(rules)):
             genes = lists.without_weakest(genes)
