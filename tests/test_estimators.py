@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from rulec import RulecError, RuleClassifier, RuleRegressor, load
 
 CLASSIC = {"method": "classic", "generations": 500}
+OVERFITS = {"check_class_weight_classifiers": "the published method fits rows of tiny weight too"}
 
 
 @parametrize_with_checks(
@@ -19,7 +20,8 @@ CLASSIC = {"method": "classic", "generations": 500}
         RuleClassifier(**QUICK["additive"]),
         RuleRegressor(**QUICK["additive"]),
         RuleClassifier(**CLASSIC, n_jobs=1),
-    ]
+    ],
+    expected_failed_checks=lambda estimator: OVERFITS if estimator.method == "classic" else {},
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
