@@ -1,6 +1,7 @@
 """Error, size and time of the default method, or of a shipped grammar, beside the recorded peers.
 
     python benchmarks/accuracy.py DATASETS [--parts additive limited decision-list formula]
+        [--plot FILE.svg]
 
 `additive` times one fit at a time on every core. The other parts run folds side by side, each on
 one thread, so their seconds are CPU seconds. `limited` holds each set to the nodes that cart used.
@@ -9,6 +10,7 @@ one thread, so their seconds are CPU seconds. `limited` holds each set to the no
 from statistics import median
 
 from common import argument_parser, average, data_sets, peer_results, print_header, print_row
+from plot import draw, front_of
 
 from rulec.options import Options
 from rulec.table.dataset import Selection
@@ -34,16 +36,18 @@ def ten_folds(part, data_set, peers):
         if part == "limited"
         else Options(grammar=part)
     )
-    return list(cross_validate(table, target, Selection(), options))
+    return cross_validate(table, target, Selection(), options)
 
 
-def report(part, task, arguments):
+def report(part, task, arguments, fronts):
     peers, names, rows, slowest = peer_results(arguments), PARTS[part][task], [], 0
     print_header(
         f"{part}, {task}", "error", "estimated", *names, "nodes", f"{names[0]} nodes", "seconds"
     )
     for data_set in (each for each in data_sets(arguments) if each.task == task):
         folds = ten_folds(part, data_set, peers)
+        if arguments.plot and part == "additive":
+            fronts.append((data_set, front_of(data_set, folds)))
         points = [fold.model.point for fold in folds]
         errors = [pooled_error(folds), sum(point.estimated_error for point in points) / len(points)]
         errors += [
@@ -68,10 +72,13 @@ def report(part, task, arguments):
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=["additive", "limited"])
-    arguments = parser.parse_args()
+    parser.add_argument("--plot", help="draw the additive part's error against size in this file")
+    arguments, fronts = parser.parse_args(), []
     for part in arguments.parts:
         for task in PARTS[part]:
-            report(part, task, arguments)
+            report(part, task, arguments, fronts)
+    if fronts:
+        draw(fronts, peer_results(arguments), arguments.plot)
 
 
 if __name__ == "__main__":

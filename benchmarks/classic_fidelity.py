@@ -12,8 +12,8 @@ import numpy as np
 from common import argument_parser, data_sets, print_header, print_row
 from joblib import Parallel, delayed
 
-from rulec.fitting import scored_model
 from rulec.options import Options, resolved
+from rulec.scoring import scored_model
 from rulec.search.classic import outcomes
 from rulec.search.run import Monitor, Run
 from rulec.table.dataset import build_dataset, error
@@ -24,8 +24,8 @@ def fold_predictions(table, target, train, test, generations):
     """A shorter run is the start of a longer one, so one run serves every column."""
     data = build_dataset(table.rows(train), target._replace(values=target.values[train]))
     assert data.signature.classes == target.classes
-    run = Run(data, resolved(Options(method="classic")), seed=0, threads=1, monitor=Monitor())
-    return [scored_model(o, data, {}).predict(table.rows(test)) for o in outcomes(run, generations)]
+    run = Run(data, resolved(Options(method="classic")), seed=0, monitor=Monitor())
+    return [scored_model(o, data).predict(table.rows(test)) for o in outcomes(run, generations)]
 
 
 def errors(data_set, generations):

@@ -4,6 +4,7 @@ import argparse
 import csv
 from pathlib import Path
 from statistics import geometric_mean, mean
+from timeit import timeit
 from typing import NamedTuple
 
 from rulec.table.dataset import split_target
@@ -72,3 +73,9 @@ def print_header(*cells):
     print()
     print_row(*cells)
     print_row(*["---"] * len(cells))
+
+
+def best_times(*functions, repeats=7):
+    """The least seconds that each takes. They take turns, so that noise falls on all alike."""
+    rounds = [[timeit(function, number=1) for function in functions] for _ in range(repeats)]
+    return list(map(min, zip(*rounds, strict=True)))

@@ -21,7 +21,7 @@ from joblib import Parallel, delayed
 from sklearn.ensemble import RandomForestClassifier
 
 from rulec.exporting import export_of
-from rulec.native.elites import run_exports
+from rulec.native.elites import compile_exports
 from rulec.native.footprint import cross_command, footprint
 from rulec.options import Options
 from rulec.rule.evaluate import predict
@@ -103,7 +103,7 @@ def measure(data_set):
     )
     columns = encode(table, model.signature, range(len(table.names)))
     exports = [export_of(model, f"r_{kind}", kind) for kind in TYPES]
-    expected, answers = predict(model.rule, columns), list(run_exports(exports, columns))
+    expected, answers = predict(model.rule, columns), [e(columns) for e in compile_exports(exports)]
     if not target.classes:
         return [100 * (model.error(own, y) / model.error(expected, y) - 1) for own in answers]
     row = [100 * np.mean(own == expected) for own in answers] + [

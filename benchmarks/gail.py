@@ -55,7 +55,7 @@ def one_split(table, target, sizes, seed, options):
     order = np.random.default_rng(seed).permutation(len(table))
     train, test = order[: sizes[0]], order[sizes[0] : sum(sizes)]
     data = build_dataset(table.rows(train), target._replace(values=target.values[train]))
-    run = Run(data, resolved(Options(method="gail", **options)), seed, 1, Monitor())
+    run = Run(data, resolved(Options(method="gail", **options)), seed, Monitor())
     rule = gail.search(run).candidates[0].rule
     columns = encode(table.rows(test), rule.signature, rule.used_columns)
     is_right = predict(rule, columns) == target.values[test]

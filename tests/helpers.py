@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rulec.grammar.tables import build_tables
-from rulec.native.kernel import Kernel, Rows, load_library
+from rulec.native.kernel import Kernel, Library, Rows
 from rulec.rule.node import apply, const, feature
 from rulec.rule.operators import OPERATORS
 from rulec.rule.signature import Feature, Signature
@@ -56,7 +56,7 @@ def kernel_for(grammar, data, slopes=False):
     tables = build_tables(bind_to_data(grammar, data))
     rows = Rows(input_values(tables.inputs, data), len(tables.inputs), data.weights)
     rows.aim_at_values(data.target)
-    return Kernel(load_library(tables, slopes), tables, rows)
+    return Kernel(Library(tables, slopes), rows)
 
 
 def random_tree(rng, depth, root=None):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import NUMERIC, awkward_columns, dataset, kernel_for, random_tree
 
-from rulec.native.elites import compiled_predictions
+from rulec.native.elites import compile_rules
 from rulec.native.kernel import Genomes
 from rulec.rule.evaluate import Evaluator, predict
 from rulec.rule.node import apply, feature, rewrite, walk
@@ -51,7 +51,9 @@ def test_export_matches_numpy_on_random_rules_and_awkward_rows():
     columns = awkward_columns(rng)
     trees = [random_tree(rng, depth, name) for name in OPERATORS for depth in (1, 2, 3)]
     rules, compared = list(map(value_rule, trees)), 0
-    for rule, compiled in zip(rules, compiled_predictions(rules, columns), strict=True):
+    for rule, compiled in zip(
+        rules, (elite(columns) for elite in compile_rules(rules)), strict=True
+    ):
         assert np.isfinite(compiled).all()
         rows = is_well_conditioned(rule.steps[0].value, columns, 1e-15, 1e-10)
         np.testing.assert_allclose(

@@ -16,7 +16,7 @@ from rulec import RulecError, storage
 from rulec.codegen.export import Style, export
 from rulec.exporting import write_export
 from rulec.fitting import adopt
-from rulec.native.elites import run_exports
+from rulec.native.elites import compile_exports
 from rulec.native.footprint import cross_command
 from rulec.rule.evaluate import predict
 from rulec.rule.node import apply, const, feature
@@ -87,7 +87,9 @@ def exported(models, tmp_path_factory):
 def test_integer_functions_are_accurate():
     rules = [value_rule(operator_tree(operator)) for operator in OPERATORS.values()]
     exports = [export(r, f"r{i}", Style("int32", spreads=SPREADS)) for i, r in enumerate(rules)]
-    for rule, answers in zip(rules, run_exports(exports, DATA.columns), strict=True):
+    for rule, answers in zip(
+        rules, (e(DATA.columns) for e in compile_exports(exports)), strict=True
+    ):
         np.testing.assert_allclose(
             answers, predict(rule, DATA.columns), 2e-4, 1e-4, err_msg=str(rule)
         )
@@ -101,7 +103,7 @@ def test_whole_columns_pass_unscaled_and_compare_exactly(tmp_path):
     )
     code = export(model.rule, "m", Style("int32", spreads=model.spreads))
     assert "#define M_SHIFT_ADC 0 " in code.header
-    assert (next(run_exports([code], [counts])) == predict(model.rule, [counts])).all()
+    assert (compile_exports([code])[0]([counts]) == predict(model.rule, [counts])).all()
     assert not re.search(r"float|double|math\.h", code.source)
 
 
@@ -211,9 +213,7 @@ def test_emulated_avr_gives_the_hosts_answers(kind, exported, models, tmp_path):
 
 def test_the_self_test_notices_a_wrong_rule(models, tmp_path):
     source, _, test = write_export(models["additive"], tmp_path / "m", "int32", self_test=True)
-    source.write_text(
-        source.read_text().replace("score[k] > score[best]", "score[k] < score[best]")
-    )
+    source.write_text(source.read_text().replace("score[k] > top", "score[k] < top"))
     (tmp_path / "main.c").write_text(
         "int m_self_test(void);\nint main(void) { return m_self_test(); }"
     )

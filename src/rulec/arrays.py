@@ -8,5 +8,5 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
-Columns = Sequence[Floats]
-"""One array per feature, in the signature's order. A missing value is NaN."""
+Columns = Sequence[Array]
+"""One array of numbers per feature, in the signature's order. A missing value is NaN."""

@@ -25,8 +25,8 @@ from rulec.errors import RulecError
 from rulec.exporting import write_export
 from rulec.files import PathLike
 from rulec.fitting import fit
-from rulec.model import Model, Point
-from rulec.options import METHODS, SETTINGS, Options
+from rulec.model import LEAST_COMPILED_ROWS, Model, Point
+from rulec.options import METHODS, SETTINGS, Options, resolved
 from rulec.rule.rule import Rule
 from rulec.search.run import Monitor
 from rulec.table.dataset import build_dataset
@@ -34,6 +34,7 @@ from rulec.table.frames import cells_of, from_array, from_frame, is_frame, text_
 from rulec.table.numbers import as_numbers
 from rulec.table.table import Table, positional_names
 from rulec.table.target import Target
+from rulec.threads import Team, thread_count
 
 
 def _table(X: Any) -> Table:
@@ -68,9 +69,10 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
             if sample_weight.ndim != 1 or (sample_weight < 0).any():
                 raise RulecError("sample_weight must be one number per row, none negative")
         check_consistent_length(np.empty(len(table)), target.values, sample_weight)
-        data = build_dataset(
-            table, target, sample_weight=sample_weight, class_weight=self.class_weight
-        )
+        with Team(thread_count(resolved(self).n_jobs)):
+            data = build_dataset(
+                table, target, sample_weight=sample_weight, class_weight=self.class_weight
+            )
         for column, reason in data.left_out.items():
             if reason not in ("constant", "empty"):
                 warnings.warn(f"column {column!r} is left out: {reason}", stacklevel=2)
@@ -103,6 +105,11 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
                 f"is expecting {len(features)} features as input"
             )
         return replace(table, has_header=False)
+
+    def _answers(self, X: Any) -> Array:
+        table = self._rows(X)
+        with Team(thread_count(self.n_jobs) if len(table) >= LEAST_COMPILED_ROWS else 1):
+            return self._fitted.predict(table)
 
     @property
     def rule_(self) -> Rule:
@@ -152,22 +159,22 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
 
     def _target(self, y: Array, name: str) -> Target:
         if y.dtype == object:
-            if any(text_of(cell) in ("", "nan", "<NA>") for cell in y):
+            if any(text_of(cell) in ("", "nan", "<NA>") for cell in set(y)):
                 raise RulecError("y has missing labels; drop those rows")
             y = np.array(y.tolist())
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
         if classes.dtype.kind not in "biufUT":
             raise RulecError(f"labels must be text, numbers or truth values, not {classes.dtype}")
-        return Target(name, codes.astype(np.float64), tuple(classes.tolist()))
+        return Target(name, classes.searchsorted(y).astype(np.float64), tuple(classes.tolist()))
 
     @property
     def classes_(self) -> Array:
         return np.array(self._fitted.signature.classes)
 
     def predict(self, X: Any) -> Array:
-        labels: Array = self.classes_[self._fitted.predict(self._rows(X))]
+        labels: Array = self.classes_.take(self._answers(X))
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
@@ -185,7 +192,7 @@ class RuleRegressor(RegressorMixin, _RuleEstimator):  # type: ignore[misc]
         return Target(name, values)
 
     def predict(self, X: Any) -> Floats:
-        return self._fitted.predict(self._rows(X))
+        return self._answers(X)
 
 
 def load(path: PathLike) -> RuleClassifier | RuleRegressor:

@@ -15,7 +15,7 @@ from rulec.errors import RulecError
 from rulec.files import PathLike, check_replaceable, write_atomically
 from rulec.model import Model
 from rulec.native.compiler import find_compiler
-from rulec.native.elites import run_exports
+from rulec.native.elites import Elite, compile_exports
 from rulec.rule.evaluate import predict
 from rulec.table.schema import encode
 from rulec.table.spread import sample_columns
@@ -71,22 +71,23 @@ def write_export(
             ) from None
         report("The C was not run, since there is no C compiler.")
     else:
+        (elite,) = compile_exports([code])
         if code.integers:
             sample = finite_sample(rule, model.spreads)
         else:
             sample = sample_columns(rule.signature, model.spreads, 2000)
         columns = sample if table is None else encode(table, rule.signature, rule.used_columns)
         rows = f"{len(columns[0]):,} rows {'like the training rows' if table is None else 'given'}"
-        report(f"Built and run on {rows}: {_agreement(code, columns, model)}.")
+        report(f"Built and run on {rows}: {_agreement(elite, columns, model)}.")
         if self_test:
-            texts["_test.c"] = _self_test(code, sample)
+            texts["_test.c"] = _self_test(elite, sample)
     for ending, file in paths.items():
         write_atomically(file, texts[ending])
     return list(paths.values())
 
 
-def _agreement(code: Export, columns: Columns, model: Model) -> str:
-    (answers,) = run_exports([code], columns)
+def _agreement(elite: Elite, columns: Columns, model: Model) -> str:
+    code, answers = elite.code, elite(columns)
     expected = predict(code.rule, columns)
     if code.rule.signature.classes:
         share = float(np.mean(answers == expected))
@@ -106,10 +107,10 @@ def _agreement(code: Export, columns: Columns, model: Model) -> str:
     return text
 
 
-def _self_test(code: Export, sample: Columns) -> str:
+def _self_test(elite: Elite, sample: Columns) -> str:
     """Vectors whose answers do not hinge on the rounding of a target's floating point."""
+    code, answers = elite.code, elite(sample)
     rule, real = code.rule, REALS[str(code.terms["real"]).removesuffix("_t")]
-    (answers,) = run_exports([code], sample)
     tolerance = (
         0 if rule.signature.classes or code.integers else 1e-3 * float(np.median(np.abs(answers)))
     )

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +20,7 @@ def shipped(folder: str) -> Path:
 
 
 @contextmanager
-def _reading(path: PathLike) -> Iterator[BinaryIO]:
+def reading(path: PathLike) -> Iterator[BinaryIO]:
     try:
         with Path(path).open("rb") as file:
             yield file
@@ -28,7 +29,7 @@ def _reading(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def read_bytes(path: PathLike, limit: int = -1) -> bytes:
-    with _reading(path) as file:
+    with reading(path) as file:
         content = file.read(limit + 1 if limit >= 0 else -1)
     if 0 <= limit < len(content):
         raise RulecError(f"{path} is larger than the limit of {limit:,} bytes")
@@ -42,6 +43,33 @@ def decode(content: bytes, name: PathLike) -> str:
     if match is None or "\0" in str(match):
         raise RulecError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252")
     return str(match)
+
+
+def text_blocks(file: BinaryIO, start: bytes, size: int, name: PathLike) -> Iterator[str]:
+    """`start` and the rest of the file, as whole lines that end in \\n. Only a small file gives a
+    block of under `size` bytes, so that each is enough to judge its columns by."""
+    mark = start[:2] if start[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else b""
+    block, unfinished = start[len(mark) :] + _lines(file, size, len(start), mark), ""
+    while True:
+        following = _lines(file, size, 0, mark)
+        is_last = len(following) < size
+        text = unfinished + decode(mark + block + following * is_last, name)
+        text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        if is_last:
+            yield text
+            return
+        if not (end := text.rfind("\n") + 1):
+            raise RulecError(f"{name} has a line longer than the limit of {size:,} bytes")
+        block, unfinished = following, text[end:]
+        yield text[:end]
+
+
+def _lines(file: BinaryIO, size: int, already: int, is_wide: bytes) -> bytes:
+    """At least `size` bytes if there are so many, ending with a whole character."""
+    block = bytearray(file.read(size) + file.readline(size))
+    while not is_wide and block[-1:] >= b"\x80" and (byte := file.read(1)):
+        block += byte
+    return bytes(block) + file.read((already + len(block)) % 2 if is_wide else 0)
 
 
 def check_writable(path: PathLike) -> None:
@@ -64,7 +92,7 @@ def check_replaceable(path: PathLike, mark: str) -> None:
 
 
 def _start_of(path: PathLike) -> bytes:
-    with _reading(path) as file:
+    with reading(path) as file:
         return file.read(400)
 
 

@@ -1,61 +1,90 @@
-"""From a data set to a model: run the method, then score its elites as compiled C."""
+"""From a data set to a model: run the method, once or several times, and score what it found."""
 
 import hashlib
 import os
 import time
-from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from numbers import Integral
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rulec import storage
-from rulec.arrays import Array
 from rulec.errors import RulecError
 from rulec.files import PathLike, decode, read_bytes, shipped
 from rulec.grammar.bnf import load_grammar
+from rulec.jobs import working
 from rulec.limits import MAX_MODEL_BYTES
-from rulec.model import Model, Point
+from rulec.model import Model
 from rulec.native.compiler import find_compiler
-from rulec.native.elites import compiled_predictions
-from rulec.native.threads import thread_count
 from rulec.options import SETTINGS, Options, resolved
 from rulec.rule.evaluate import predict
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule
+from rulec.scoring import scored_model
 from rulec.search.checkpoints import Checkpoints
 from rulec.search.constants import refitted
 from rulec.search.folds import capped, with_evidence_weights
 from rulec.search.run import Candidate, Monitor, Outcome, Run
 from rulec.table.dataset import Dataset
-from rulec.table.spread import spread_of
+from rulec.threads import thread_count
 
 _MOST_REFIT_ROWS = 20_000
+_NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume")
 
 
 def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Model:
     options, monitor = resolved(options), monitor or Monitor()
     find_compiler()
-    if options.time_limit is not None:
-        monitor.deadline = time.monotonic() + options.time_limit
-    seed = seed_of(options.random_state)
-    run = Run(
-        data, options, seed, thread_count(options.n_jobs), monitor, _start(options.start, data)
-    )
+    run = Run(data, options, seed_of(options.random_state), monitor, _start(options.start, data))
     monitor.checkpoints = Checkpoints(lambda: _identity(run), bool(options.resume))
     if options.resume and not monitor.checkpoints.exist():
         monitor.warn("no checkpoint matches this table and these settings, so the fit starts anew")
-    # A threaded BLAS would compete with the search's threads, and its sums vary with their number.
-    with ThreadpoolController().limit(limits=1, user_api="blas"), np.errstate(under="ignore"):
-        outcome = import_module(f"rulec.search.{options.method}").search(run)
-    model = scored_model(outcome, data, _settings(options, seed))
+    with working(thread_count(options.n_jobs), options.scheduler):
+        if options.time_limit is not None:
+            monitor.deadline = time.monotonic() + options.time_limit
+        model = _searched(run) if (options.restarts or 1) == 1 else _best_restart(run)
     if not monitor.was_cut_short:
         monitor.checkpoints.discard()
-    return replace(model, history=tuple(monitor.history))
+    return replace(model, settings=_settings(options, run.seed))
+
+
+def _searched(run: Run) -> Model:
+    outcome = import_module(f"rulec.search.{run.options.method}").search(run)
+    return replace(scored_model(outcome, run.data), history=tuple(run.monitor.history))
+
+
+def _restart(run: Run, index: int) -> Model | None:
+    if index and run.monitor.should_stop():
+        return None
+    seed = int(np.random.SeedSequence([run.seed, index]).generate_state(1)[0])
+    own = run.monitor.subordinate(warns=not index)
+    return _searched(run._replace(seed=seed if index else run.seed, monitor=own))
+
+
+def _best_restart(run: Run) -> Model:
+    """By the held-out estimate, or by the training error where the method makes none."""
+    monitor, count = run.monitor, run.options.restarts or 1
+    models: list[Model] = monitor.checkpoints.restored("restarts", list)
+    jobs = [partial(_restart, run, index) for index in range(len(models), count)]
+    for model in filter(None, monitor.gather(jobs)):
+        models.append(model)
+        if not monitor.should_stop():
+            monitor.checkpoints.offer("restarts", models)
+        monitor.show(len(models) / count, f"restart {len(models)}")
+    errors = [model.point.estimated_error or model.point.training_error for model in models]
+    best = models[int(np.argmin(errors))]
+    # The lowest of several estimates is partly luck, so their mean is reported.
+    luck = mean(errors) / min(errors) if min(errors) else 1
+    front = (
+        p._replace(estimated_error=p.estimated_error and p.estimated_error * luck)
+        for p in best.front
+    )
+    return replace(best, front=tuple(front))
 
 
 def _identity(run: Run) -> str:
@@ -80,8 +109,8 @@ def adopt(rule: Rule, data: Dataset, refit: bool = False) -> Model:
         raise RulecError(f"the rule reads {name!r}, which is left out: {data.left_out[name]}")
     if refit:
         rule = refitted(rule, with_evidence_weights(capped(data, _MOST_REFIT_ROWS)))
-    outcome, settings = Outcome([Candidate(rule)]), {"method": "compile"}
-    return scored_model(outcome, data, settings, [predict(rule, data.columns)])
+    model = scored_model(Outcome([Candidate(rule)]), data, [partial(predict, rule)])
+    return replace(model, settings={"method": "compile"})
 
 
 def written_rule(path: PathLike, data: Dataset) -> Rule:
@@ -111,11 +140,7 @@ def seed_of(random_state: Any) -> int:
 
 def _settings(options: Options, seed: int) -> dict[str, Any]:
     """What made the rule, without the paths of the user's machine."""
-    settings = {
-        name: getattr(options, name)
-        for name in SETTINGS
-        if name not in ("n_jobs", "start", "resume")
-    }
+    settings = {name: getattr(options, name) for name in SETTINGS if name not in _NOT_RECORDED}
     if grammar := str(options.grammar or ""):
         settings["grammar"] = "given as text" if "::=" in grammar else Path(grammar).name
     if isinstance(options.class_weight, dict):
@@ -124,45 +149,3 @@ def _settings(options: Options, seed: int) -> dict[str, Any]:
         settings["time_limit"] = None
     settings["random_state"] = seed
     return {name: value for name, value in settings.items() if value is not None}
-
-
-def scored_model(
-    outcome: Outcome,
-    data: Dataset,
-    settings: dict[str, Any],
-    answers: Iterable[Array] | None = None,
-) -> Model:
-    """Each candidate's answers come from its compiled export, unless they are given."""
-    rules = [candidate.rule for candidate in outcome.candidates]
-    points = [
-        Point(_with_shares(rule, own, data), rule.size, data.error(own), estimate)
-        for (rule, estimate), own in zip(
-            outcome.candidates, answers or compiled_predictions(rules, data.columns), strict=True
-        )
-    ]
-    best = min(points, key=lambda point: (point.training_error, point.n_nodes))
-    chosen = best if outcome.chosen is None else points[outcome.chosen]
-    front: list[Point] = []
-    for point in sorted(points, key=lambda p: (p.n_nodes, p is not chosen, p.training_error)):
-        is_larger = not front or point.n_nodes > front[-1].n_nodes
-        is_better = all(point.training_error < other.training_error for other in front)
-        if point is chosen or (is_larger and is_better):
-            front.append(point)
-    is_weighted = bool(data.weights.sum() != data.n_rows or (data.weights % 1).any())
-    index = next(index for index, point in enumerate(front) if point is chosen)
-    used = sorted({column for point in front for column in point.rule.used_columns})
-    spreads = {column: spread_of(data.columns[column]) for column in used}
-    return Model(tuple(front), index, settings, data.n_rows, data.baseline, spreads, is_weighted)
-
-
-def _with_shares(rule: Rule, predictions: Array, data: Dataset) -> Rule:
-    """A rule without log odds takes its probabilities from how often each answer was right."""
-    if not data.n_classes or rule.score_names:
-        return rule
-    count = data.n_classes
-    weights = data.weights / data.weights.mean()
-    pairs = np.bincount(predictions * count + data.target, weights, count**2)
-    counts = pairs.reshape(count, count) + 1 / count
-    np.fill_diagonal(counts, counts.max(axis=1) + 1 / count)  # The answer stays the likeliest.
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    return replace(rule, shares=tuple(map(tuple, shares.tolist())))

@@ -1,11 +1,12 @@
 """A fitted model: the rules on its size-against-error front, and how they were made."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Array, Floats
+from rulec.arrays import Array, Columns, Floats
 from rulec.errors import RulecError
 from rulec.rule import evaluate
 from rulec.rule.rule import Rule
@@ -15,6 +16,9 @@ from rulec.table.schema import encode
 from rulec.table.spread import Spread
 from rulec.table.table import Table
 from rulec.table.target import known_target
+
+LEAST_COMPILED_ROWS = 500_000
+"""On this many rows, building a rule's C and running it is quicker than NumPy."""
 
 
 class Point(NamedTuple):
@@ -58,23 +62,29 @@ class Model:
             raise RulecError(f"no point {index}: the front has points 0 to {len(self.front) - 1}")
         return self if index is None else replace(self, chosen=index)
 
+    def _columns(self, table: Table) -> Columns:
+        return encode(table, self.signature, self.rule.used_columns)
+
     def predict(self, table: Table) -> Array:
         """Class indices, or values."""
-        return evaluate.predict(self.rule, encode(table, self.signature, self.rule.used_columns))
+        columns = self._columns(table)
+        if len(table) >= LEAST_COMPILED_ROWS:
+            from rulec.native.elites import vectorised
+
+            with suppress(RulecError, OSError):  # Without a working compiler, it is only slower.
+                return vectorised(self.rule)(columns)
+        return evaluate.predict(self.rule, columns)
 
     def probabilities(self, table: Table) -> Floats:
         if not self.signature.classes:
             raise RulecError("a regression has no probabilities")
-        columns = encode(table, self.signature, self.rule.used_columns)
-        return evaluate.probabilities(self.rule, columns)
+        return evaluate.probabilities(self.rule, self._columns(table))
 
     def uncovered(self, table: Table) -> Array | None:
         """For a set of IF-THEN rules, whether each row is left to the ELSE."""
         if self.settings.get("method") != "gail":
             return None
-        return evaluate.reaches_else(
-            self.rule, encode(table, self.signature, self.rule.used_columns)
-        )
+        return evaluate.reaches_else(self.rule, self._columns(table))
 
     def labelled(self, table: Table) -> tuple[Table, Floats]:
         """The rows that have a target, and their targets."""

@@ -45,6 +45,10 @@ class Options:
         default=0, metadata={"setting": Setting("Fixes the rule.", object, flag="seed")}
     )
     n_jobs: int | None = _setting("Threads; all cores unless set.", int, -64, 256, flag="threads")
+    scheduler: str | None = _setting("The address of a Dask scheduler to send jobs to.", str)
+    restarts: int | None = _setting(
+        "Searches from scratch, of which the best is kept.", int, 1, 1000
+    )
     resume: bool = _setting("Go on from where the same fit was killed or stopped.", bool)
     class_weight: Any = _setting("`balanced` gives every class equal weight.", object)
     population: int = _setting(

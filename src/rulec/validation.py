@@ -2,8 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
 from rulec.fitting import fit, seed_of
+from rulec.jobs import run_jobs, working
 from rulec.model import Model
-from rulec.native.threads import thread_count
 from rulec.options import Options
 from rulec.table.dataset import Selection, build_dataset, error
 from rulec.table.table import Table
 from rulec.table.target import Target
+from rulec.threads import Team, team_size, thread_count
 
 
 class Fold(NamedTuple):
@@ -47,7 +49,8 @@ def run_fold(
 ) -> Fold:
     started = time.perf_counter()
     known = target._replace(values=target.values[train])
-    data = build_dataset(table.rows(train), known, selection, class_weight=options.class_weight)
+    with Team(thread_count(options.n_jobs)):
+        data = build_dataset(table.rows(train), known, selection, class_weight=options.class_weight)
     model = fit(data, options)
     seconds = time.perf_counter() - started
     held = table.rows(test)
@@ -66,20 +69,29 @@ def cross_validate(
     options: Options,
     folds: int = 10,
     repeats: int = 1,
-) -> Iterator[Fold]:
-    """Folds run side by side in joblib's workers, which share out the threads."""
-    from joblib import Parallel, delayed
-
-    threads, seed = thread_count(options.n_jobs), seed_of(options.random_state)
-    workers = min(threads, folds * repeats)
-    seeds = [(seed + repeat) % (1 << 32) for repeat in range(repeats)]
-    options = replace(options, n_jobs=threads // workers)
+    report: Callable[[int], None] = lambda _done: None,
+) -> list[Fold]:
+    """Folds run side by side in other processes, which share out the threads."""
+    first = seed_of(options.random_state)
+    seeds = [(first + repeat) % (1 << 32) for repeat in range(repeats)]
     jobs = [
-        delayed(run_fold)(table, target, selection, replace(options, random_state=seed), *rows)
+        partial(_fold_job, table, target, selection, replace(options, random_state=seed), rows)
         for seed in seeds
         for rows in splits(target, folds, seed)
     ]
-    yield from Parallel(workers, return_as="generator")(jobs)
+    results: list[Fold] = []
+    with working(thread_count(options.n_jobs), options.scheduler):
+        for fold in run_jobs(jobs, prefer="processes"):
+            results.append(fold)
+            report(len(results))
+    return results
+
+
+def _fold_job(
+    table: Table, target: Target, selection: Selection, options: Options, rows: tuple[Array, Array]
+) -> Fold:
+    options = replace(options, n_jobs=team_size(), scheduler=None)
+    return run_fold(table, target, selection, options, *rows)
 
 
 def pooled_error(folds: list[Fold]) -> float:

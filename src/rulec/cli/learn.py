@@ -1,5 +1,6 @@
 """The commands that search: fit and cv."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -62,6 +63,7 @@ def load_data(path: str, given: dict[str, Any]) -> Loaded:
     from rulec.table.dataset import Selection, build_dataset, split_target
     from rulec.table.read import read_table
     from rulec.table.target import read_target
+    from rulec.threads import Team, thread_count
 
     whole = read_table(path)
     if not whole.has_header:
@@ -74,13 +76,17 @@ def load_data(path: str, given: dict[str, Any]) -> Loaded:
         return [name.strip() for each in lists for name in each if name.strip() != target.name]
 
     selection = Selection(**{option: names(given[option]) for option in _COLUMN_CHOICES})
-    data = build_dataset(table, target, selection, class_weight=given.get("class_weight"))
+    with Team(thread_count(given.get("n_jobs"))):
+        data = build_dataset(table, target, selection, class_weight=given.get("class_weight"))
     describe(data)
     return Loaded(table, target, selection, data)
 
 
 def _options(given: dict[str, Any]) -> Options:
-    return resolved(Options(**{name: given[name] for name in SETTINGS}))
+    options = resolved(Options(**{name: given[name] for name in SETTINGS}))
+    if (options.n_jobs or 0) > 0:  # polars reads this when it is imported.
+        os.environ.setdefault("POLARS_MAX_THREADS", str(options.n_jobs))
+    return options
 
 
 def print_model(model: "Model", as_json: bool, **extra: object) -> None:
@@ -173,13 +179,14 @@ def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None
 
     options = _options(given)
     table, target, selection, dataset = load_data(data, given)
-    results = []
     with progress() as monitor:
-        for fold in cross_validate(table, target, selection, options, folds, repeats):
-            results.append(fold)
-            monitor.show(len(results) / (folds * repeats), f"fold {len(results)}")
+
+        def report(done: int) -> None:
+            monitor.show(done / (folds * repeats), f"fold {done}")
             if monitor.is_interrupted:
                 raise click.Abort
+
+        results = cross_validate(table, target, selection, options, folds, repeats, report)
     task, error = dataset.signature.task, pooled_error(results)
     nodes = median(fold.model.point.n_nodes for fold in results)
     extra, lines = coverage([fold.uncovered for fold in results])

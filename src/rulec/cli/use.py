@@ -57,18 +57,24 @@ def predict(model_path: str, data: str, point: int | None, probabilities: bool) 
     """Write a prediction for each row, as CSV."""
     import polars as pl
 
-    from rulec.table.read import read_table
+    from rulec.table.read import read_batches
 
-    model, table = open_model(model_path, point), read_table(data)
-    answers, names = pl.Series(model.predict(table)), model.signature.class_names
-    columns = {"prediction": pl.Series(map(_inert, names)).gather(answers) if names else answers}
-    if probabilities:
-        for name, shares in zip(names, model.probabilities(table).T, strict=True):
-            columns[f"p_{name}"] = pl.Series(shares)
+    model = open_model(model_path, point)
+    names = model.signature.class_names
     # Some spreadsheets split cells at these too, which could start a formula inside a label.
     is_splittable = any(set(name) & set(";\t") for name in names)
-    text = pl.DataFrame(columns).write_csv(quote_style="non_numeric" if is_splittable else None)
-    sys.stdout.buffer.write(text.encode())
+    for index, table in enumerate(read_batches(data)):
+        answers = pl.Series(model.predict(table))
+        columns = {
+            "prediction": pl.Series(map(_inert, names)).gather(answers) if names else answers
+        }
+        if probabilities:
+            for name, shares in zip(names, model.probabilities(table).T, strict=True):
+                columns[f"p_{name}"] = pl.Series(shares)
+        text = pl.DataFrame(columns).write_csv(
+            include_header=not index, quote_style="non_numeric" if is_splittable else None
+        )
+        sys.stdout.buffer.write(text.encode())
 
 
 @click.command()

@@ -80,8 +80,9 @@ class RuleWriter(CWriter):
             case "argmax":
                 search = (
                     "    int best = 0;\n"
+                    f"    {self.real.name} top = {SCORE}[0];\n"
                     f"    for (int k = 1; k < {self.macro}_N_CLASSES; k++)\n"
-                    f"        if ({SCORE}[k] > {SCORE}[best]) best = k;\n"
+                    f"        if ({SCORE}[k] > top) {{ best = k; top = {SCORE}[k]; }}\n"
                     "    return best;"
                 )
                 name = self.helper("int", "argmax", f"const {self.real.name} *{SCORE}", search)

@@ -72,6 +72,10 @@ def _target(compiler: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
     return flags, result.stdout
 
 
+def tuned_flags() -> tuple[str, ...]:
+    return _target(find_compiler())[0]
+
+
 def cache_folder() -> Path:
     """A folder that only this user can write to, since what it holds is loaded and run."""
     folder = Path(os.environ.get("RULEC_CACHE_DIR") or user_cache_path("rulec")).absolute()

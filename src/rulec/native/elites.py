@@ -1,51 +1,81 @@
 """Runs rules as the C that they export to."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from cffi import FFI
 
 from rulec.arrays import Array, Columns
-from rulec.codegen.export import Export, export
+from rulec.codegen.export import Export, Style, export
 from rulec.codegen.templates import render
-from rulec.native.compiler import cache_folder, compile_library
+from rulec.native.compiler import cache_folder, compile_library, tuned_flags
 from rulec.rule.rule import Rule
+from rulec.threads import shared_map, slices
+
+_RUNNERS = "void (*elites[])(const double *const *, const long *, long, double *)"
+_SLICE_ROWS = 1 << 14
+_FFI = FFI()
+_FFI.cdef(f"extern {_RUNNERS};")
 
 
-def compiled_predictions(rules: Sequence[Rule], columns: Columns) -> Iterator[Array]:
-    return run_exports([export(rule, f"elite{index}") for index, rule in enumerate(rules)], columns)
+@dataclass(frozen=True)
+class Elite:
+    """A compiled export."""
+
+    code: Export
+    library: Any
+    position: int
+
+    def __call__(self, columns: Columns) -> Array:
+        """Its answers, in the table's units."""
+        code, run = self.code, self.library.elites[self.position]
+        is_class = bool(code.rule.signature.classes)
+        answers = np.empty(len(columns[0]), np.intp if is_class else np.float64)
+
+        def answer(rows: slice) -> None:
+            used = [
+                code.as_input(column, np.require(columns[column][rows], np.float64, "A"))
+                for column in code.rule.used_columns
+            ]
+            starts = [_FFI.cast("double *", values.ctypes.data) for values in used]
+            out = np.empty(rows.stop - rows.start)
+            steps = [values.strides[0] // 8 for values in used]
+            run(starts, steps, len(out), _FFI.from_buffer("double[]", out.data))
+            answers[rows] = out if code.output_unit == 1 else out * code.output_unit
+
+        shared_map(answer, slices(len(answers), _SLICE_ROWS))
+        return answers
 
 
-def run_exports(exports: Sequence[Export], columns: Columns) -> Iterator[Array]:
-    """Each export's answers in the table's units, from one translation unit that holds them all."""
+def compile_exports(exports: Sequence[Export], flags: Sequence[str] = ("-O0",)) -> list[Elite]:
+    """As one translation unit. No optimisation in `flags` may change an answer."""
     sources = [
         each.whole + render("elite.c", **each.terms, index=index, used=each.rule.used_columns)
         for index, each in enumerate(exports)
     ]
-    runners = ", ".join(f"run{index}" for index in range(len(exports)))
-    declaration = f"void (*elites[{len(exports)}])(const double *const *, long, double *)"
-    ffi = FFI()
-    ffi.cdef(f"extern {declaration};")
-    # The optimiser changes no answer, and on a small table it costs more time than it saves.
-    flags = ["-std=c99", "-ffp-contract=off", "-O1" if len(columns[0]) > 100_000 else "-O0"]
+    sources.append(f"{_RUNNERS} = {{{', '.join(f'run{n}' for n in range(len(exports)))}}};")
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
         path = Path(folder, "elites.so")
-        compile_library("\n".join([*sources, f"{declaration} = {{{runners}}};"]), flags, path)
-        library = ffi.dlopen(str(path))
-    try:
-        for each, run in zip(exports, library.elites, strict=True):  # type: ignore[attr-defined]
-            used = [
-                np.ascontiguousarray(each.as_input(c, columns[c])) for c in each.rule.used_columns
-            ]
-            answers = np.empty(len(columns[0]))
-            pointers = [ffi.from_buffer("double[]", column.data) for column in used]
-            run(pointers, len(answers), ffi.from_buffer("double[]", answers.data))
-            yield (
-                answers.astype(np.intp)
-                if each.rule.signature.classes
-                else answers * each.output_unit
-            )
-    finally:
-        ffi.dlclose(library)
+        compile_library("\n".join(sources), ["-std=c99", *flags, "-ffp-contract=off"], path)
+        library = _FFI.dlopen(str(path))
+    return [Elite(each, library, position) for position, each in enumerate(exports)]
+
+
+def compile_rules(rules: Sequence[Rule], flags: Sequence[str] = ("-O0",)) -> list[Elite]:
+    style = Style(header_only=True)  # So that the rule can be inlined into the loop over rows.
+    return compile_exports([export(r, f"elite{n}", style) for n, r in enumerate(rules)], flags)
+
+
+def vectorised(rule: Rule) -> Elite:
+    """The rule built for speed on this processor. The last few are kept."""
+    return _vectorised(replace(rule, shares=()))
+
+
+@lru_cache(maxsize=8)
+def _vectorised(rule: Rule) -> Elite:
+    return compile_rules([rule], [*tuned_flags(), "-O3"])[0]

@@ -25,9 +25,9 @@ from rulec.errors import RulecError
 from rulec.grammar.tables import LEAF_OPCODES, Tables
 from rulec.limits import MAX_CODONS, MAX_NODES
 from rulec.native.compiler import cached_library
-from rulec.native.threads import Team
 from rulec.rule.node import Node, const
 from rulec.rule.operators import OPERATORS
+from rulec.threads import together
 
 REPORT = np.dtype(
     [
@@ -45,6 +45,11 @@ when invalid), its description length, its codons, instructions and nodes."""
 _INSTRUCTION = np.dtype(
     [("value", "f8"), ("hash", "u8"), ("op", "i2"), ("codon", "i2"), ("rest", "i2", 10)]
 )
+_FFI: Any = FFI()
+_FFI.cdef(render("kernel.h"))
+_TABLE_FIELDS = ("symbols", "productions", "tokens")
+_ROW_FIELDS = ("inputs", "quantiles", "weights", "target", "low", "high")
+_LEAST_SHARE = 20_000  # Codons and rows. Waking a thread for fewer costs more than it saves.
 
 
 @dataclass
@@ -108,92 +113,86 @@ class Rows:
 
 
 @cache
-def _ffi() -> FFI:
-    ffi = FFI()
-    ffi.cdef(render("kernel.h"))
-    return ffi
-
-
-def _new_job() -> Any:
-    return _ffi().new("Job *")
-
-
-@cache
 def _open(path: Path) -> Any:
     try:
-        return _ffi().dlopen(str(path))
+        return _FFI.dlopen(str(path))
     except OSError as error:
         hint = "set RULEC_CACHE_DIR to a folder that allows execution, and CC to a native compiler"
         raise RulecError(f"cannot load the compiled kernel ({error}); {hint}") from None
 
 
-def load_library(tables: Tables, with_slopes: bool = False) -> Path:
-    return cached_library(kernel_source(tables, with_slopes))
+class Library:
+    """The kernel compiled for a grammar. Wherever it is unpickled, it is built for that machine."""
+
+    def __init__(self, tables: Tables, with_slopes: bool = False) -> None:
+        self.tables, self._with_slopes = tables, with_slopes
+        self.calls = _open(cached_library(kernel_source(tables, with_slopes)))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Library, (self.tables, self._with_slopes)
+
+
+def _point(job: Any, arrays: dict[str, Array | None]) -> None:
+    for name, array in arrays.items():
+        pointer = _FFI.NULL if array is None else _FFI.from_buffer(array)
+        setattr(job, name, _FFI.cast("void *", pointer))
 
 
 class Kernel:
-    """One search's use of the kernel. It is not to be shared between threads."""
+    """A library at work on one set of rows. Several threads may call it at once."""
 
-    def __init__(self, library: Path, tables: Tables, rows: Rows, team: Team | None = None) -> None:
-        self.library, self.tables, self.rows = library, tables, rows
-        self._calls = _open(library)
-        self.team = team or Team(1)
+    def __init__(self, library: Library, rows: Rows) -> None:
+        self.library, self.tables, self.rows = library, library.tables, rows
         self.passes = 0
         """How often a genome may be read through. With 0, it is steered to end within one."""
         self.max_size = MAX_NODES
-        self._held: dict[str, Array | None] = {}
-        self._scratch = [
-            np.zeros(self._calls.rulec_scratch_size() + 64, np.uint8) for _ in range(self.team.size)
-        ]
-        self._aligned = [_ffi().cast("void *", -(-s.ctypes.data // 64) * 64) for s in self._scratch]
-        self._job = _new_job()
-        self._point(symbols=tables.symbols, productions=tables.productions, tokens=tables.tokens)
-        self._point(inputs=rows.inputs, quantiles=rows.quantiles, weights=rows.weights)
-        self._point(target=rows.target, low=rows.low, high=rows.high)
-        self._job.stride = self._job.rows = rows.padded
-        self._job.loss, self._job.unit = LOSSES.index(rows.loss), rows.unit
+        self._scores: Array | None = None
+        self._idle_scratch: list[Array] = []
+        self._job = job = _FFI.new("Job *")
+        _point(job, {name: getattr(self.tables, name) for name in _TABLE_FIELDS})
+        _point(job, {name: getattr(rows, name) for name in _ROW_FIELDS})
+        job.stride = job.rows = rows.padded
+        job.loss, job.unit = LOSSES.index(rows.loss), rows.unit
 
     def __reduce__(self) -> tuple[object, ...]:
-        state = (self.passes, self.max_size, "cache" in self._held)
-        return Kernel, (self.library, self.tables, self.rows, self.team), state
+        state = (self.passes, self.max_size, self._scores is not None)
+        return Kernel, (self.library, self.rows), state
 
     def __setstate__(self, state: tuple[int, int, bool]) -> None:
         self.passes, self.max_size, remembers = state
         if remembers:
             self.remember_scores()
 
-    def _point(self, **arrays: Array | None) -> None:
-        ffi = _ffi()
-        self._held |= arrays  # A helper thread may outlive an interrupted call.
-        for name, array in arrays.items():
-            pointer = ffi.NULL if array is None else ffi.from_buffer(array)  # type: ignore[call-overload]
-            setattr(self._job, name, ffi.cast("void *", pointer))
-
     def remember_scores(self) -> None:
         """Score each distinct program once, in a table of fixed size."""
-        self._point(cache=np.zeros(2 * CACHE_ENTRIES, np.uint64))
+        self._scores = np.zeros(2 * CACHE_ENTRIES, np.uint64)
+        _point(self._job, {"cache": self._scores})
 
     def _run(
         self,
         task: str,
         genomes: Genomes,
         budget: int = 0,
-        meanwhile: Callable[[], None] | None = None,
-        trace: Array | None = None,
+        meanwhile: Callable[[], None] = lambda: None,
         **outputs: Array,
     ) -> Array:
-        job, reports = self._job, np.empty(len(genomes), REPORT)
+        job, reports = _FFI.new("Job *", self._job[0]), np.empty(len(genomes), REPORT)
         job.count, job.length = genomes.codons.shape
         job.codons = min(budget or job.length * max(self.passes, 1), MAX_CODONS)
-        job.task, job.steer, job.max_size, job.next = (
-            TASKS.index(task),
-            not self.passes,
-            self.max_size,
-            0,
-        )
-        self._point(genomes=genomes.codons, constants=genomes.constants, reports=reports)
-        self._point(trace=trace, **outputs)
-        self.team.run(lambda member: self._calls.rulec_work(job, self._aligned[member]), meanwhile)
+        job.task, job.steer, job.max_size = TASKS.index(task), not self.passes, self.max_size
+        arrays = {"genomes": genomes.codons, "constants": genomes.constants, "reports": reports}
+        _point(job, arrays := arrays | outputs)
+
+        def work(_kept_alive: object = arrays) -> None:  # A helper may outlive an interruption.
+            try:
+                scratch = self._idle_scratch.pop()
+            except IndexError:
+                scratch = np.zeros(self.library.calls.rulec_scratch_size(), np.uint8)
+            self.library.calls.rulec_work(job, _FFI.from_buffer(scratch.data))
+            self._idle_scratch.append(scratch)
+
+        per_genome = job.length if task in ("MAP", "DECODE") else job.length + job.rows
+        together(work, 1 + len(genomes) * per_genome // _LEAST_SHARE, meanwhile)
         return reports
 
     def map(self, genomes: Genomes, budget: int = 0) -> tuple[Array, Array]:
@@ -201,13 +200,15 @@ class Kernel:
         trace = np.full((len(genomes), 2, genomes.codons.shape[1]), -1, np.int32)
         return self._run("MAP", genomes, budget, trace=trace), trace
 
-    def score(self, genomes: Genomes, meanwhile: Callable[[], None] | None = None) -> Array:
+    def score(self, genomes: Genomes, meanwhile: Callable[[], None] = lambda: None) -> Array:
         return self._run("SCORE", genomes, meanwhile=meanwhile)
 
-    def values(self, genomes: Genomes, standardised: bool = False) -> tuple[Array, Array]:
+    def values(
+        self, genomes: Genomes, standardised: bool = False, out: Array | None = None
+    ) -> tuple[Array, Array]:
         """Reports, and each valid program's value on every row, padding included. When they are
         standardised, the loss is the largest share of the variance that one row holds."""
-        out = np.empty((len(genomes), self.rows.padded), np.float32)
+        out = np.empty((len(genomes), self.rows.padded), np.float32) if out is None else out
         reports = self._run("STANDARD" if standardised else "VALUES", genomes, out=out)
         out[np.isinf(reports["loss"])] = 0
         return reports, out

@@ -25,7 +25,7 @@ class Probe:
     def __init__(self, rule: Rule, columns: Columns) -> None:
         rng = np.random.default_rng(0)
         rows = rng.permutation(len(columns[0]))[:_ROWS]
-        self.rule, self.columns = rule, [column[rows] for column in columns]
+        self.rule, self.columns = rule, [column[rows].astype(np.float64) for column in columns]
         self.shuffled = rng.permutation(len(rows))
 
     def _with(self, changes: dict[int, Floats]) -> list[Floats]:

@@ -1,12 +1,12 @@
 """What a rule means, in NumPy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from rulec.arrays import Array, Columns, Floats
-from rulec.rule.node import Node, branches
+from rulec.rule.node import Node, branches, size
 from rulec.rule.operators import OPERATORS
 from rulec.rule.rule import Function, Rule, Step, score_name
 from rulec.rule.signature import Signature
@@ -24,11 +24,19 @@ class Evaluator:
         self.functions = {function.name: function for function in functions}
         self.variables: dict[str, Any] = {}
         self._filled: dict[int, Floats] = {}
+        self._kept: dict[Node, Floats] = {}
 
     def __call__(self, node: Node) -> Floats:
         """One number per row. A truth value is 0 or 1."""
         with np.errstate(all="ignore"):
             return self.per_row(self._number(node, self.variables))
+
+    def keep(self, nodes: Iterable[Node]) -> None:
+        """Hold on to these expressions' values, and no others, for those that contain them."""
+        kept = {}
+        for node in sorted(nodes, key=size):
+            self._kept[node] = kept[node] = self(node)
+        self._kept = kept
 
     def per_row(self, values: Any) -> Floats:
         return np.broadcast_to(values, len(self.columns[0])) if np.ndim(values) == 0 else values
@@ -46,6 +54,8 @@ class Evaluator:
         return np.asarray(self._value(node, variables), np.float64)
 
     def _value(self, node: Node, variables: dict[str, Any]) -> Any:
+        if node.args and self._kept and (kept := self._kept.get(node)) is not None:
+            return kept
         match node.op:
             case "const" | "category" | "label":
                 return node.value
@@ -63,17 +73,12 @@ class Evaluator:
                 return self._value(
                     function.body, dict(zip(function.parameters, values, strict=True))
                 )
-        operator = OPERATORS[node.op]
-        operands = [
-            np.asarray(self._value(arg, variables), bool if kind == "t" else np.float64)
-            for kind, arg in zip(operator.takes, node.args, strict=True)
-        ]
-        return operator.numpy(*operands)
+        return OPERATORS[node.op]([self._value(arg, variables) for arg in node.args])
 
     def column(self, column: int) -> Floats:
         """A feature as the rule reads it, with its gaps filled."""
         if column not in self._filled:
-            values = np.ascontiguousarray(self.columns[column])
+            values = np.ascontiguousarray(self.columns[column], np.float64)
             feature = self.signature.features[column]
             if not feature.categories and not (known := np.isfinite(values)).all():
                 values = np.where(known, values, feature.fill)

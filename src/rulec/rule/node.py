@@ -107,6 +107,11 @@ def branches(node: Node) -> tuple[list[tuple[Node, Node]], Node]:
     return pairs, node
 
 
+def outcomes(node: Node) -> list[Node]:
+    """What a tree of `if`s can end in."""
+    return [end for arg in node.args[1:] for end in outcomes(arg)] if node.op == "if" else [node]
+
+
 def chain(pairs: list[tuple[Node, Node]], otherwise: Node) -> Node:
     for condition, value in reversed(pairs):
         otherwise = apply("if", condition, value, otherwise)

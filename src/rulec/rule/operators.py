@@ -1,6 +1,6 @@
 """The operator table. The evaluator, the kernel, the export and the parsers all read it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import inf, pi
 from typing import Any
@@ -41,10 +41,31 @@ class Operator:
     def gives_truth(self) -> bool:
         return self.types[-1] == "t"
 
+    def __call__(self, values: Iterable[Any]) -> Any:
+        """The result on numbers or arrays, each read as the type of its operand."""
+        kinds = (bool if kind == "t" else np.float64 for kind in self.takes)
+        return self.numpy(*map(np.asarray, values, kinds))
+
 
 def _comparison(name: str, symbol: str, numpy: Callable[..., Any], *aliases: str) -> Operator:
     c = f"a {symbol} b"
     return Operator(name, "nn>t", numpy, c, (), symbol, COMPARISON, aliases, beside="level")
+
+
+def _extreme(beats: np.ufunc, pick: np.ufunc) -> Callable[[Any, Any], Any]:
+    def extreme(a: Any, b: Any) -> Any:
+        if np.ndim(b) or np.isnan(b) or (not b and np.signbit(b)):
+            return np.where(beats(a, b), a, b)
+        # Beside a constant, this is the same and ten times as fast. Adding b settles a zero's sign.
+        return pick(a, b) if b else pick(a, b) + b
+
+    return extreme
+
+
+def _clamp(a: Any, b: Any, c: Any) -> Any:
+    if not np.ndim(b) and not np.ndim(c) and b < c and b and c:
+        return np.minimum(np.maximum(a, b), c)
+    return np.where(a < b, b, np.where(a > c, c, a))
 
 
 # fmt: off
@@ -71,11 +92,11 @@ _ROWS = (
     Operator("xor", "tt>t", np.logical_xor, "a != b", aliases=("xor_", "logical_xor")),
     Operator("if", "tnn>n", np.where, "a ? b : c", ("0", "a", "!a"), "?", CHOICE,
              ("if_", "where")),
-    Operator("min", "nn>n", lambda a, b: np.where(a < b, a, b), "a < b ? a : b",
+    Operator("min", "nn>n", _extreme(np.less, np.fmin), "a < b ? a : b",
              ("a < b", "!(a < b)"), aliases=("minimum", "min_"), beside="level"),
-    Operator("max", "nn>n", lambda a, b: np.where(a > b, a, b), "a > b ? a : b",
+    Operator("max", "nn>n", _extreme(np.greater, np.fmax), "a > b ? a : b",
              ("a > b", "!(a > b)"), aliases=("maximum", "max_"), beside="level"),
-    Operator("clamp", "nnn>n", lambda a, b, c: np.where(a < b, b, np.where(a > c, c, a)),
+    Operator("clamp", "nnn>n", _clamp,
              "a < b ? b : a > c ? c : a", ("r == a", "a < b", "a > c && !(a < b)"),
              aliases=("clip",), beside="level"),
     Operator("abs", "n>n", np.abs, "fabs(a)", ("a < 0 ? -1 : 1",), aliases=("absolute", "fabs")),

@@ -16,6 +16,7 @@ from rulec.rule.node import (
     missing,
     named,
     negated,
+    outcomes,
     rewrite,
 )
 from rulec.rule.operators import CHOICE, COMPARISON, INFIX, POWER, PREFIXES, binding_power
@@ -269,10 +270,6 @@ def parse_rule(text: str, signature: Signature, file: str = "rule") -> Rule:
     return without_unused(rule)
 
 
-def has_class_outcome(node: Node) -> bool:
-    return any(map(has_class_outcome, node.args[1:])) if node.op == "if" else node.op == "label"
-
-
 def _answered(steps: list[Step], signature: Signature) -> tuple[Step, ...]:
     """The steps, ending in `value` or `class` whatever the writer called the answer."""
     last, n_classes = steps[-1], len(signature.classes)
@@ -280,7 +277,8 @@ def _answered(steps: list[Step], signature: Signature) -> tuple[Step, ...]:
         return (*steps, Step(CLASS, Node("argmax")))
     if n_classes == 2 and last.name == SCORE:
         return (*steps, by_scores(2))
-    is_class = last.name in (CLASS, signature.target) or has_class_outcome(last.value)
+    ends_in_class = any(end.op == "label" for end in outcomes(last.value))
+    is_class = last.name in (CLASS, signature.target) or ends_in_class
     if n_classes == 2 and not is_class and (last.name == _BARE or is_truth(last.value)):
         return (*steps[:-1], by_sign(last.value))
     answer = CLASS if n_classes and is_class else VALUE

@@ -75,13 +75,8 @@ def _simplified(node: Node) -> Node:
 
 
 def _folded(node: Node) -> Node:
-    operator = OPERATORS[node.op]
-    operands = [
-        np.asarray(arg.value, bool if kind == "t" else np.float64)
-        for kind, arg in zip(operator.takes, node.args, strict=True)
-    ]
     with np.errstate(all="ignore"):
-        value = float(operator.numpy(*operands))
+        value = float(OPERATORS[node.op](arg.value for arg in node.args))
     # Neither an infinity nor the sign of a zero survives printing.
     is_negative_zero = value == 0 and math.copysign(1, value) < 0
     return const(value) if math.isfinite(value) and not is_negative_zero else node

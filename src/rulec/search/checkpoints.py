@@ -12,10 +12,9 @@ from contextlib import suppress
 from functools import cached_property
 from math import inf
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TypeVar
 
 from rulec.native.compiler import cache_folder
-from rulec.native.threads import Team
 
 INTERVAL_SECONDS = 15.0
 _KEPT_SECONDS = 14 * 24 * 3600
@@ -30,8 +29,6 @@ class Checkpoints:
         self._key, self._resumes = key, resumes
         self._started = time.monotonic() if key else inf
         self._saved: dict[str, float] = {}
-        self.team = Team(1)
-        """The live team, which stands in for the one that a restored state worked with."""
 
     @cached_property
     def _folder(self) -> Path:
@@ -45,7 +42,7 @@ class Checkpoints:
         if self._resumes:
             errors = (OSError, EOFError, pickle.UnpicklingError)
             with suppress(*errors), (self._folder / f"{name}.pickle").open("rb") as file:
-                state: T = _Reader(file, self.team).load()
+                state: T = pickle.load(file)
                 return state
         return fresh()
 
@@ -58,7 +55,7 @@ class Checkpoints:
             self._folder.parent.mkdir(mode=0o700, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                _Writer(file, self.team).dump(state)
+                pickle.dump(state, file)
             Path(file.name).replace(self._folder / f"{name}.pickle")
         self._saved[name] = time.monotonic()
 
@@ -70,21 +67,3 @@ class Checkpoints:
             with suppress(OSError):
                 if time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
                     shutil.rmtree(folder)
-
-
-class _Writer(pickle.Pickler):
-    def __init__(self, file: IO[bytes], team: Team) -> None:
-        super().__init__(file, protocol=4)
-        self.team = team
-
-    def persistent_id(self, value: object) -> str | None:
-        return ("shared" if value is self.team else "own") if isinstance(value, Team) else None
-
-
-class _Reader(pickle.Unpickler):
-    def __init__(self, file: IO[bytes], team: Team) -> None:
-        super().__init__(file)
-        self.team = team
-
-    def persistent_load(self, which: str) -> Team:
-        return self.team if which == "shared" else Team(1)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Array
-from rulec.limits import MAX_NODES
 from rulec.native.kernel import Genomes, Kernel, Rows
 from rulec.rule.decisions import by_nearest
 from rulec.rule.simplify import prune
+from rulec.search.folds import capped
 from rulec.search.genetics import Brood, codon_range, random_codons
 from rulec.search.language import input_values, library_for, tables_for
 from rulec.search.numbering import number_classes
@@ -19,6 +19,7 @@ from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.seeding import genome_of, numbers_in
 from rulec.search.sentence import is_finite, no_rule_found, numbered_steps, plain_constants, rule_of
 
+_MOST_ROWS = 10_000
 _ELITES = 8  # From the last generation, and as many again from those that once led.
 
 
@@ -29,26 +30,25 @@ def search(run: Run) -> Outcome:
 
 def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
     """The elites at each of these generations, and when the search is cut short."""
-    data, options = run.data, run.options
+    data, options = capped(run.data, _MOST_ROWS), run.options
     tables = tables_for(run)
     numbers = (run.start and numbers_in(run.start)) or number_classes(data)
     rows = Rows(input_values(tables.inputs, data, numbers), len(tables.inputs), data.weights)
     rows.aim_at_values(np.take(numbers, data.target) if numbers else data.target)
-    limit = min(options.max_nodes or MAX_NODES, MAX_NODES)
     has_decision = numbers and all(node.op != "label" for node in tables.inputs)
-    with run.team() as team:
-        kernel = Kernel(library_for(run, tables), tables, rows, team)
-        kernel.passes = options.passes
-        kernel.max_size = limit - (by_nearest(numbers).size if has_decision else 0)
-        kernel.remember_scores()
-        start = genome_of(run.start, kernel, options.genome_length, numbers) if run.start else None
-        for elites in _evolve(kernel, run, stops, start):
-            trees = (plain_constants(tree) for tree in kernel.decode(Genomes(elites)) if tree)
-            rules = (rule_of(numbered_steps(tree, numbers), tables, data) for tree in trees)
-            pruned = dict.fromkeys(prune(r, data.columns) for r in rules if is_finite(r, data))
-            if not (fitting := [Candidate(rule) for rule in pruned if rule.size <= limit]):
-                raise no_rule_found(options.max_nodes)
-            yield Outcome(fitting)
+    kernel = Kernel(library_for(run, tables), rows)
+    kernel.passes = options.passes
+    kernel.max_size = run.max_nodes - (by_nearest(numbers).size if has_decision else 0)
+    kernel.remember_scores()
+    start = genome_of(run.start, kernel, options.genome_length, numbers) if run.start else None
+    for elites in _evolve(kernel, run, stops, start):
+        trees = (plain_constants(tree) for tree in kernel.decode(Genomes(elites)) if tree)
+        rules = [rule_of(numbered_steps(tree, numbers), tables, data) for tree in trees]
+        pruned = dict.fromkeys(prune(rule, data.columns) for rule in rules if is_finite(rule, data))
+        fitting = [rule for rule in pruned if rule.size <= run.max_nodes]
+        if not fitting:
+            raise no_rule_found(options.max_nodes)
+        yield Outcome(list(map(Candidate, fitting)))
 
 
 @dataclass

@@ -53,17 +53,18 @@ def with_evidence_weights(data: Dataset) -> Dataset:
     return replace(data, counts=units.astype(np.float64), weights=weights)
 
 
-def inner_splits(data: Dataset, parts: int = 5) -> list[Split]:
-    """Deal the observations, in order of their targets, into parts; each is held out once."""
+def inner_splits(data: Dataset, parts: int, at_most: int | None = None) -> list[Split]:
+    """Deal the observations, in order of their targets, into parts; each is held out once.
+    A lone observation has to judge itself."""
     order = data.target.argsort(kind="stable")
     ends = np.empty(len(data))
     ends[order] = data.counts[order].cumsum()
     splits = []
-    for part in range(parts):
+    for part in range(parts)[:at_most]:
         held = (ends - part - 1) // parts - (ends - data.counts - part - 1) // parts
         if held.any() and (held < data.counts).any():
             splits.append(Split(_share(data, data.counts - held), _share(data, held), held > 0))
-    return splits
+    return splits or [Split(data, data, np.ones(len(data), bool))]
 
 
 def _share(data: Dataset, counts: Floats) -> Dataset:

@@ -11,7 +11,7 @@ from rulec.grammar.binding import BoundGrammar, bind
 from rulec.grammar.bnf import load_grammar
 from rulec.grammar.sentences import check
 from rulec.grammar.tables import Tables, build_tables
-from rulec.native.kernel import load_library
+from rulec.native.kernel import Library
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, feature, is_category, label, missing
 from rulec.rule.scope import Scope
@@ -73,10 +73,10 @@ def tables_for(run: Run, symbols: Mapping[str, Sequence[Node]] | None = None) ->
     return build_tables(bound)
 
 
-def library_for(run: Run, tables: Tables, with_slopes: bool = False) -> Path:
+def library_for(run: Run, tables: Tables, with_slopes: bool = False) -> Library:
     """The compiled kernel. Building it, the first time, is not charged to the time limit."""
     started = time.monotonic()
-    library = load_library(tables, with_slopes)
+    library = Library(tables, with_slopes)
     run.monitor.deadline += time.monotonic() - started
     return library
 

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from rulec.arrays import Array, Floats
 from rulec.search.language import category_inputs, input_values, numeric_inputs
 from rulec.table.dataset import Dataset
+from rulec.threads import shared_map
 
 _NEIGHBOURS = 8
 _FEW_LEVELS = 10  # A column with no more values than this gets none in between.
@@ -122,13 +123,13 @@ def kernel_models(points: Array, targets: Floats, weights: Floats) -> list[Kerne
     noise, even = 1 / weights, np.ones(points.shape[1])
     pilot = KernelModel(points, targets, _laplace, 0.05 * noise, even)
     relevance = pilot.relevance()
-    return [
-        pilot,
-        KernelModel(points, targets, _linear, noise, even),
-        KernelModel(points, targets, _gaussian(0.4), 0.1 * noise, even),
-        KernelModel(points, targets, _laplace, 0.05 * noise, relevance),
-        KernelModel(points, targets, _gaussian(1.5), 0.1 * noise, relevance),
+    others = [
+        (_linear, noise, even),
+        (_gaussian(0.4), 0.1 * noise, even),
+        (_laplace, 0.05 * noise, relevance),
+        (_gaussian(1.5), 0.1 * noise, relevance),
     ]
+    return [pilot, *shared_map(lambda other: KernelModel(points, targets, *other), others)]
 
 
 def with_blended_rows(data: Dataset, points: Array, count: int, rng: Generator) -> Dataset:

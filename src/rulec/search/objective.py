@@ -8,6 +8,8 @@ from rulec.arrays import Array, Floats
 
 EXACT = 1e-9
 """The share of a target's variance below which an error counts as none."""
+LAW = 1e-3
+"""A fit that leaves less of the variance than this is trusted to extrapolate, poles and all."""
 
 
 class Slopes(NamedTuple):
@@ -48,6 +50,12 @@ class Slopes(NamedTuple):
         return hessian
 
 
+def _odds(log_odds: Floats) -> Floats:
+    """Overwrites its argument. Single precision is enough, and several times as fast."""
+    np.maximum(log_odds, -80, out=log_odds)
+    return np.exp(log_odds, out=log_odds, dtype=np.float32, casting="same_kind")
+
+
 class Objective:
     """Gaussian for regression, logistic for two classes and multinomial for more."""
 
@@ -72,22 +80,24 @@ class Objective:
     def _probabilities(self, scores: Floats) -> tuple[Floats, Floats]:
         """And the log of what normalises them."""
         top = scores.max(axis=0) if len(scores) > 1 else np.maximum(scores[0], 0)
-        odds = np.exp(scores - top)
-        total = odds.sum(axis=0) + (0 if len(scores) > 1 else np.exp(-top))
-        return odds / total, np.log(total) + top
+        odds = _odds(scores - top)
+        total = odds.sum(axis=0) + (0 if len(scores) > 1 else _odds(-top))
+        odds *= 1 / total
+        return odds, np.log(total) + top
 
     def predictions(self, scores: Floats) -> Floats:
         return scores if self.is_regression else self._probabilities(scores)[0]
 
-    def evaluate(self, scores: Floats) -> tuple[float, Slopes]:
-        weights = self.weights
+    def evaluate(self, scores: Floats, rows: slice = slice(None)) -> tuple[float, Slopes]:
+        """`scores` are those of the `rows`."""
+        targets, weights = self.targets[:, rows], self.weights[rows]
         if self.is_regression:
             precision = weights[None] / self.noise
-            gradient = (scores - self.targets) * precision
-            return float(np.vdot(gradient, scores - self.targets)) / 2, Slopes(gradient, precision)
+            gradient = (scores - targets) * precision
+            return float(np.vdot(gradient, scores - targets)) / 2, Slopes(gradient, precision)
         shares, normaliser = self._probabilities(scores)
-        loss = float((normaliser - (scores * self.targets).sum(axis=0)) @ weights)
-        gradient = (shares - self.targets) * weights
+        loss = float((normaliser - (scores * targets).sum(axis=0)).dot(weights))
+        gradient = (shares - targets) * weights
         if len(scores) == 1:
             return loss, Slopes(gradient, shares * (1 - shares) * weights)
         return loss, Slopes(gradient, shares * weights, shares * np.sqrt(weights))

@@ -1,18 +1,19 @@
 """What a method is given, and what it returns."""
 
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from rulec.native.threads import Team
+from rulec.jobs import run_jobs
+from rulec.limits import MAX_NODES
 from rulec.options import Options
 from rulec.rule.rule import Rule
 from rulec.search.checkpoints import Checkpoints
 from rulec.table.dataset import Dataset
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -30,12 +31,31 @@ class Monitor:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     evaluations: int = 0
     """How many rules the ge method scored."""
+    superior: "Monitor | None" = None
     _rounds: int = 0
     _stride: int = 1
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Only the order to stop travels to another process, whose monotonic clock differs."""
+        return _detached, (self.deadline - time.monotonic() + time.time(), self.is_interrupted)
+
     def should_stop(self) -> bool:
+        self.is_interrupted |= bool(self.superior and self.superior.is_interrupted)
         self.was_cut_short = self.is_interrupted or time.monotonic() > self.deadline
         return self.was_cut_short
+
+    def subordinate(self, warns: bool) -> "Monitor":
+        """For one of several searches, which stops when this one is told to."""
+        own = Monitor(deadline=self.deadline, superior=self)
+        return replace(own, warn=self.warn) if warns else own
+
+    def gather(self, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
+        """Run jobs that watch this monitor side by side."""
+        try:
+            yield from run_jobs(jobs)
+        except BaseException:
+            self.is_interrupted = True  # Ends the jobs that are still running.
+            raise
 
     def record(self, loss: float) -> None:
         if self._rounds % self._stride == 0 and loss < inf:
@@ -45,26 +65,21 @@ class Monitor:
         self._rounds += 1
 
 
+def _detached(deadline: float, is_interrupted: bool) -> Monitor:
+    deadline += time.monotonic() - time.time()
+    return Monitor(deadline=deadline, is_interrupted=is_interrupted)
+
+
 class Run(NamedTuple):
     data: Dataset
     options: Options
     seed: int
-    threads: int
     monitor: Monitor
     start: Rule | None = None
 
-    def team(self) -> Team:
-        self.monitor.checkpoints.team = Team(self.threads)
-        return self.monitor.checkpoints.team
-
-    @contextmanager
-    def pool(self) -> Iterator[ThreadPoolExecutor]:
-        with ThreadPoolExecutor(self.threads) as pool:
-            try:
-                yield pool
-            except BaseException:
-                self.monitor.is_interrupted = True  # Lets the pool's threads end.
-                raise
+    @property
+    def max_nodes(self) -> int:
+        return min(self.options.max_nodes or MAX_NODES, MAX_NODES)
 
 
 class Candidate(NamedTuple):

@@ -15,6 +15,7 @@ from rulec.arrays import Floats
 from rulec.search.neighbours import Space, kernel_models, with_blended_rows
 from rulec.search.objective import EXACT, Objective
 from rulec.table.dataset import Dataset
+from rulec.threads import shared_map
 
 MOST_TAUGHT_ROWS = 1500
 _EVIDENCE = 4  # How many real rows' worth of weight a lesson has, for each real row.
@@ -70,7 +71,8 @@ class Teacher:
         rows = with_blended_rows(data, self.points, max(n_rows - len(data), len(data)), rng)
         rows = replace(rows, weights=rows.weights * (_EVIDENCE * len(data) / len(rows)))
         points = self.space(rows)
-        scores = [*(_centred(m.scores(rows)) for m in members), *(m(points) for m in self.models)]
+        scores = [_centred(member.scores(rows)) for member in members]
+        scores += shared_map(lambda model: model(points), self.models)
         targets = objective.predictions(blend(np.array(scores)))
         taught = Objective(targets, rows.weights, objective.is_regression)
         taught.least_noise = 0.1 * error

@@ -14,6 +14,7 @@ from rulec.rule.signature import Feature, Signature
 from rulec.table.schema import Typed, type_column
 from rulec.table.table import Table
 from rulec.table.target import Target
+from rulec.threads import shared_map, slices
 
 _MEDIAN_ROWS = 50_000
 
@@ -43,6 +44,8 @@ class Dataset:
         return len(self.signature.classes)
 
     def rows(self, rows: Array | slice) -> "Dataset":
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
         return replace(
             self,
             columns=[column[rows] for column in self.columns],
@@ -101,7 +104,7 @@ def build_dataset(
     typed = _typed_columns(table, selection)
     order, counts = _distinct_rows([t.values for t in typed if not t.left_out], values, counts)
     values = values[order]
-    typed = [_summarised(item, order) for item in typed]
+    typed = shared_map(lambda item: _summarised(item, order), typed)
     signature = replace(signature, features=tuple(item.feature for item in typed))
     if not signature.classes:
         signature = replace(signature, fallback=_short_mean(values, counts))
@@ -129,7 +132,9 @@ def _answers(target: Target, values: Floats) -> tuple[Signature, Array]:
         if np.abs(values).max() > 1e150:
             raise RulecError(f"{target.name} exceeds 1e150, so its squared error would overflow")
         return Signature((), target.name), values
-    present, codes = np.unique(values.astype(np.intp), return_inverse=True)
+    codes = values.astype(np.intp)
+    is_present = np.bincount(codes) > 0
+    present, codes = np.flatnonzero(is_present), (is_present.cumsum() - 1)[codes]
     if len(present) < 2:
         only = target.classes[present[0]]
         raise RulecError(
@@ -158,17 +163,21 @@ def _typed_columns(table: Table, selection: Selection) -> list[Typed]:
     return typed
 
 
-def _distinct_rows(columns: list[Floats], target: Array, counts: Floats) -> tuple[Array, Floats]:
+def _distinct_rows(columns: list[Array], target: Array, counts: Floats) -> tuple[Array, Floats]:
     """One row for each set of equal rows, in the order of a hash of the features."""
-    keys = np.zeros(len(target), np.uint64)
-    for start in range(0, len(target), 8192):  # In blocks, as columns may be strided.
-        block = keys[start : start + 8192]
+
+    def hashed(rows: slice) -> Array:
+        """A few rows at a time, since the columns may be strided."""
+        keys = np.zeros(rows.stop - rows.start, np.uint64)
         for column in columns:
-            values = column[start : start + 8192] + 0.0
+            values = np.add(column[rows], 0.0, dtype=np.float64)
             values[~np.isfinite(values)] = np.nan
-            block += values.view(np.uint64)
-            block ^= block >> np.uint64(32)
-            block *= np.uint64(0x9E3779B97F4A7C15)
+            keys += values.view(np.uint64)
+            keys ^= keys >> np.uint64(32)
+            keys *= np.uint64(0x9E3779B97F4A7C15)
+        return keys
+
+    keys = np.concatenate(shared_map(hashed, slices(len(target), 1 << 15)))
     order = np.argsort(keys)
     keys = keys[order]
     if not (is_repeat := keys[1:] == keys[:-1]).any():
@@ -181,7 +190,7 @@ def _distinct_rows(columns: list[Floats], target: Array, counts: Floats) -> tupl
 
 def _summarised(item: Typed, order: Array) -> Typed:
     """The column's distinct rows, with its median as the fill."""
-    values = np.ascontiguousarray(item.values)[order]
+    values = np.ascontiguousarray(item.values, np.float64).take(order)
     is_known = np.isfinite(values)
     known = values if is_known.all() else values[is_known]
     if not len(known):
@@ -219,7 +228,4 @@ def _class_factors(
 
 def split_target(table: Table, target: Target) -> Table:
     """The table without its target column."""
-    kept = [index for index, name in enumerate(table.names) if name != target.name]
-    return replace(
-        table, names=[table.names[i] for i in kept], columns=[table.columns[i] for i in kept]
-    )
+    return table.without([table.position(target.name)])

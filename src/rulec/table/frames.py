@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rulec.arrays import Array
+from rulec.rule.text import number_text
 from rulec.table.table import Cells, Table, Text, positional_names
 
 
@@ -30,14 +31,18 @@ def from_array(matrix: Array) -> Table:
 
 def cells_of(values: Array, is_categorical: bool = False) -> Cells:
     if values.dtype.kind in "fiu" and not is_categorical:
-        return values.astype(np.float64, copy=False)
+        return values
+    cells = (values.astype(str) if values.dtype.kind in "mMS" else values).tolist()
+    try:
+        distinct = dict.fromkeys(cells)
+    except TypeError:  # Cells such as lists.
+        distinct = dict.fromkeys(cells := list(map(str, cells)))
     levels: dict[str, int] = {}
-    cells = values.astype(str) if values.dtype.kind in "mMS" else values
-    codes = [levels.setdefault(text_of(cell), len(levels)) for cell in cells.tolist()]
-    return Text(list(levels), np.array(codes, np.intp), is_categorical)
+    codes = {cell: levels.setdefault(text_of(cell), len(levels)) for cell in distinct}
+    return Text(list(levels), np.fromiter(map(codes.get, cells), np.intp), is_categorical)
 
 
 def text_of(cell: object) -> str:
     if isinstance(cell, float):
-        return repr(float(cell)).removesuffix(".0")
+        return number_text(cell)
     return "" if cell is None else str(cell).strip()

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ from rulec.errors import RulecError
 from rulec.table.numbers import is_missing, is_number
 from rulec.table.table import check_width
 
-WHITESPACE = " "
-_SAMPLE_ROWS = 200
+_WHITESPACE = " "
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 4_000_000
 
 
 class Row(NamedTuple):
@@ -33,6 +33,55 @@ class Layout(NamedTuple):
     width: int
     skipped_lines: int
     quote: str = '"'
+    tidied: Callable[[str], str] = str
+    """Turns lines of the file into as many lines of plain delimited text."""
+    nominal: frozenset[int] = frozenset()
+    """The columns that the file declares to be categories."""
+    target: str | None = None
+    stated: tuple[int, int] | None = None
+    """How many features and rows the file says that it has."""
+
+
+def layout_of(text: str, source: str) -> Layout:
+    """Of a file that begins with this text."""
+    if re.match(r"(?i)(?:\s*+%[^\n]*+)*+\s*+@relation", text):
+        return _arff_layout(_without_comments(text), source)
+    counts = re.match(r"\s*+(\d+)\s++(\d+)[ \t]*\n", text)
+    stated = None
+    if counts and source.lower().endswith((".train", ".test")):
+        stated = int(counts[1]), int(counts[2])
+        text = "\n" * counts.group().count("\n") + text[counts.end() :]
+    elif (separator := _find_separator(text)) != _WHITESPACE:
+        return find_layout(text, separator, source)
+    layout = find_layout(_spaces_as_commas(text[:_SAMPLE_CHARACTERS]), ",", source)
+    return layout._replace(tidied=_spaces_as_commas, stated=stated)
+
+
+def _spaces_as_commas(text: str) -> str:
+    lines = text.replace("\t", " ").removesuffix("\n").split("\n")
+    return as_csv([[cell for cell in row if cell] for row in csv.reader(lines, delimiter=" ")])
+
+
+def _without_comments(text: str) -> str:
+    return re.sub(r"(?m)^[ \t]*%.*", "", text) if "%" in text else text
+
+
+def _arff_layout(text: str, source: str) -> Layout:
+    """Weka's ARFF, and KEEL's .dat, which adds @inputs and @outputs."""
+    if not (data := re.search(r"(?im)^[ \t]*@data[ \t]*$", text)):
+        raise RulecError(f"{source} has no @data line")
+    head, body = text[: data.end()], text[data.end() :]
+    if re.match(r"\s*\{", body):
+        raise RulecError(f"{source} is sparse ARFF; save it in the dense form")
+    attributes = re.findall(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(\{?)""", head)
+    names = [name.strip("'\"") for name, _ in attributes]
+    if not names:
+        raise RulecError(f"{source} has no @attribute lines")
+    quote = '"' if '"' in body and "'" not in body else "'"
+    nominal = frozenset(index for index, (_, brace) in enumerate(attributes) if brace)
+    output = re.search(r"(?im)^[ \t]*@outputs?\s+(.*\S)", head)
+    layout = Layout(",", names, len(names), head.count("\n") + 1, quote, _without_comments)
+    return layout._replace(nominal=nominal, target=output and output[1])
 
 
 def rows(text: str, separator: str, quote: str = '"') -> Iterator[Row]:
@@ -55,12 +104,12 @@ def as_csv(cells: list[list[str]]) -> str:
 
 def _sample(text: str, separator: str) -> list[Row]:
     try:
-        return list(islice(rows(text[:4_000_000], separator), _SAMPLE_ROWS))
+        return list(islice(rows(text[:_SAMPLE_CHARACTERS], separator), _SAMPLE_ROWS))
     except csv.Error:
         return []
 
 
-def find_separator(text: str) -> str:
+def _find_separator(text: str) -> str:
     """The separator that cuts most rows into the same number of cells."""
 
     def agreement(separator: str) -> float:
@@ -74,7 +123,7 @@ def find_separator(text: str) -> str:
     best = max(shares, key=shares.__getitem__)
     if shares[best] >= 0.3:
         return best
-    return WHITESPACE if agreement(WHITESPACE) >= 0.3 else ","
+    return _WHITESPACE if agreement(_WHITESPACE) >= 0.3 else ","
 
 
 def find_layout(text: str, separator: str, source: str) -> Layout:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from rulec.arrays import Floats
+from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
 from rulec.table.table import Table, Text
 
@@ -51,7 +51,11 @@ def is_number(cell: str) -> bool:
 
 
 def as_numbers(table: Table, column: int) -> Floats:
-    """The column as numbers, or an error that names the first cell that is not clearly one."""
+    return numbers_of(table, column).astype(np.float64, copy=False)
+
+
+def numbers_of(table: Table, column: int) -> Array:
+    """The column as numbers of any type, or an error that names the first unclear cell."""
     cells = table.columns[column]
     if not isinstance(cells, Text):
         return cells

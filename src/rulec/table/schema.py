@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Floats
+from rulec.arrays import Array, Floats
 from rulec.errors import RulecError, suggestion
 from rulec.limits import MAX_CATEGORIES
 from rulec.rule.signature import Feature, Signature
 from rulec.table.frames import text_of
-from rulec.table.numbers import as_numbers, is_missing, is_number, readings
+from rulec.table.numbers import is_missing, is_number, numbers_of, readings
 from rulec.table.table import Table, Text
 
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{1,2}:\d\d(:\d\d.*)?")
@@ -22,7 +22,7 @@ _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|row|row.?(no|num|number
 
 class Typed(NamedTuple):
     feature: Feature
-    values: Floats
+    values: Array
     left_out: str = ""
     """Why the search may not use the column."""
 
@@ -55,7 +55,7 @@ def as_text(table: Table, column: int) -> Text:
 def type_column(table: Table, column: int, is_categorical: bool = False) -> Typed:
     name = table.names[column]
     if not is_categorical and holds_numbers(table, column):
-        values = as_numbers(table, column)
+        values = numbers_of(table, column)
         is_key = _IDENTIFIER.fullmatch(name) and len(np.unique(values)) == len(values)
         is_key = is_key and bool((values == np.round(values)).all())
         return Typed(Feature(name), values, "an identifier" if is_key else "")
@@ -129,7 +129,7 @@ def encode(table: Table, signature: Signature, needed: Collection[int]) -> list[
         if categories := features[index].categories:
             columns[index] = codes_of(as_text(table, position), categories)
         else:
-            columns[index] = as_numbers(table, position)
+            columns[index] = numbers_of(table, position)
     return columns
 
 

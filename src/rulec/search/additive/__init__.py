@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +9,6 @@ from numpy.random import Generator
 from rulec.arrays import Floats
 from rulec.errors import RulecError
 from rulec.limits import MAX_NODES
-from rulec.native.threads import Team
 from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
 from rulec.search.additive.costs import Limit
 from rulec.search.additive.finish import finished_rule
@@ -34,17 +32,16 @@ from rulec.table.dataset import Dataset
 
 _MOST_ROWS = 40_000
 _FRONT_POINTS = 24
-_LAW = 1e-4
+_NEARLY_EXACT = 1e-4
 
 
 def search(run: Run) -> Outcome:
-    with run.pool() as pool, run.team() as team:
-        return _Search(run, pool, team).outcome()
+    return _Search(run).outcome()
 
 
 class _Search:
-    def __init__(self, run: Run, pool: ThreadPoolExecutor, team: Team) -> None:
-        self.monitor, self.pool, self.team = run.monitor, pool, team
+    def __init__(self, run: Run) -> None:
+        self.monitor = run.monitor
         self.rng = np.random.default_rng(run.seed)
         self.tables = tables_for(run, {"numeric": well_scaled_inputs(run.data), **BLOCK_SYMBOLS})
         if any(node.op == "label" for node in self.tables.inputs):
@@ -54,9 +51,10 @@ class _Search:
         data, classes = with_classes_in_row_order(run.data)
         self.data = data = with_evidence_weights(capped(data, _MOST_ROWS))
         self.problem = Problem(data, classes, self.tables.functions)
+        self.has_rows_to_spare = len(run.data) > _MOST_ROWS
         self.is_small = len(data) <= MOST_TAUGHT_ROWS
         options, n_classes, evidence = run.options, data.n_classes, data.weights.sum()
-        self.limit = Limit(min(options.max_nodes or MAX_NODES, MAX_NODES), n_classes)
+        self.limit = Limit(run.max_nodes, n_classes)
         generations = options.generations or (3 if self.is_small else 5 if n_classes > 2 else 8)
         hints = expressions_in(run.start) if run.start else []
         self.effort = Effort(options.population, generations, options.genome_length, 0.3, hints)
@@ -69,8 +67,7 @@ class _Search:
     def outcome(self) -> Outcome:
         """Folds find the size and the error to expect; then one path learns from all the rows."""
         data, splits = self.data, self._splits()
-        objective = self.problem.objective(data)
-        teacher = self.pool.submit(Teacher, data, objective) if can_teach(data) else None
+        teacher = can_teach(data)
         # A teacher's members may be as large as they like.
         limit = self.limit._replace(max_nodes=MAX_NODES) if teacher else self.limit
         growth = self._grown(
@@ -81,15 +78,15 @@ class _Search:
         if curve.squared[curve.best] >= curve.squared[0] * math.exp(-2 * CHANCE_NATS / held):
             curve = curve._replace(best=0)
         final, rows, size = folds[0], Rows(self.problem, data), curve.best
-        if not self.monitor.should_stop():
+        if not self.monitor.should_stop() and not self.has_rows_to_spare:
             # One fold that has found an exact law outweighs all that have not.
             alone = (curve_of([fold], self.tariff) for fold in folds)
             error, lucky_size = min(
                 (c.squared[c.best] / (c.squared[0] + 1e-300), c.best) for c in alone
             )
-            if error < _LAW:
-                curve, teacher = curve._replace(best=lucky_size), None
-            lesson = teacher and self._lesson(teacher.result(), folds, splits, curve)
+            if error < _NEARLY_EXACT:
+                curve, teacher = curve._replace(best=lucky_size), False
+            lesson = self._lesson(folds, splits, curve) if teacher else None
             whole, whole_size = (
                 self._taught(lesson) if lesson else self._untaught(folds, rows, curve)
             )
@@ -100,27 +97,19 @@ class _Search:
     def _splits(self) -> list[Split]:
         data = self.data
         if not self.is_small:
-            return inner_splits(data, 5)[: 1 if len(data) > 2 * MOST_TAUGHT_ROWS else 2]
-        splits = inner_splits(data, 3 if len(data) * data.n_classes > 6000 else 4)
-        return splits or [Split(data, data, np.ones(len(data), bool))]
+            return inner_splits(data, 5, 1 if len(data) > 2 * MOST_TAUGHT_ROWS else 2)
+        return inner_splits(data, 3 if len(data) * data.n_classes > 6000 else 4)
 
-    def _path(
-        self,
-        data: Dataset,
-        taught: Objective | None,
-        limit: Limit,
-        rng: Generator,
-        team: Team | None,
-    ) -> Path:
+    def _path(self, data: Dataset, taught: Objective | None, limit: Limit, rng: Generator) -> Path:
         # A teacher's answers hold no noise for a term to fit.
         effort = self.effort._replace(caution=0) if taught else self.effort
         objective = taught or self.problem.objective(data)
-        return Path(data, objective, self.library, self.tables, effort, limit, rng, team)
+        return Path(data, objective, self.library, effort, limit, rng)
 
     def _folds(self, splits: list[Split], limit: Limit) -> Growth:
-        team, leniency = self.team if len(splits) == 1 else None, 0 if self.is_small else 0.3
+        leniency = 0 if self.is_small else 0.3
         trials = [
-            Trial(self._path(train, None, limit, rng, team), Rows(self.problem, held), leniency)
+            Trial(self._path(train, None, limit, rng), Rows(self.problem, held), leniency)
             for (train, held, _), rng in zip(splits, self.rng.spawn(len(splits)), strict=True)
         ]
         return Growth(trials, self.tariff, patience=1.25)
@@ -130,7 +119,7 @@ class _Search:
         monitor = self.monitor
         growth = monitor.checkpoints.restored(name, fresh)
         while not growth.is_done:
-            growth.advance(self.pool, monitor)
+            growth.advance(monitor)
             if monitor.should_stop():  # A round that was cut short must not be resumed from.
                 break
             monitor.checkpoints.offer(name, growth, growth.is_done)
@@ -142,9 +131,8 @@ class _Search:
             )
         return growth
 
-    def _lesson(
-        self, teacher: Teacher, folds: list[Trial], splits: list[Split], curve: Curve
-    ) -> Lesson | None:
+    def _lesson(self, folds: list[Trial], splits: list[Split], curve: Curve) -> Lesson | None:
+        teacher = Teacher(self.data, self.problem.objective(self.data))
         stages = [fold.best_within(1.2 * curve.best + 5) for fold in folds]
         held_out = np.zeros(teacher.objective.targets.shape)
         for fold, split, stage in zip(folds, splits, stages, strict=True):
@@ -161,7 +149,7 @@ class _Search:
         """Grow on the teacher's answers, as far as following them more closely pays."""
 
         def student() -> Growth:
-            path = self._path(lesson.data, lesson.objective, self.limit, self.rng, self.team)
+            path = self._path(lesson.data, lesson.objective, self.limit, self.rng)
             trial = Trial(path, Rows(self.problem, lesson.data, lesson.objective))
             return Growth([trial], self.tariff._replace(fixed=lesson.error), patience=1.1)
 
@@ -173,7 +161,7 @@ class _Search:
         starts = [fold.best_within(min(curve.best, self.limit.room())) for fold in folds]
         errors = [rows.objective.mean_squared_error(rows.scores(stage)) for stage in starts]
         fold, start = folds[best := int(np.argmin(errors))], starts[best]
-        trial = Trial(self._path(self.data, None, self.limit, self.rng, self.team), rows)
+        trial = Trial(self._path(self.data, None, self.limit, self.rng), rows)
         if self.limit.holds(start.uses):
             trial.path.take_over([*(s for s in fold.path.stages if s.nodes < start.nodes), start])
         trial.grow(int(1.15 * curve.best) + 12, self.monitor)

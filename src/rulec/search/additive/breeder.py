@@ -2,17 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Array, Floats
-from rulec.grammar.tables import Tables
 from rulec.limits import MAX_CODONS
-from rulec.native.kernel import Genomes, Kernel, Rows
-from rulec.native.threads import Team
+from rulec.native.kernel import Genomes, Kernel, Library, Rows
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, const, is_truth
 from rulec.search.additive.costs import WEIGHT_NODES, charge
@@ -21,6 +18,7 @@ from rulec.search.additive.screen import Screen
 from rulec.search.genetics import tournament_ranks
 from rulec.search.objective import Objective
 from rulec.search.subtrees import Derivations, creep, random_derivations, splice
+from rulec.threads import shared_map, slices
 
 _SLOTS = 256
 BLOCK_SYMBOLS = {
@@ -30,7 +28,7 @@ BLOCK_SYMBOLS = {
 """The alternatives of <block> and <block_test>. A slot lasts as long as its expression."""
 _STOCK = 500
 _ELITES = 48
-_BATCH_CELLS = 1 << 18  # Candidates are screened in batches that stay in the processor's cache.
+_BATCH_CELLS = 1 << 17  # Candidates are screened in batches that stay in the processor's cache.
 
 
 class Effort(NamedTuple):
@@ -61,18 +59,17 @@ class Pool(NamedTuple):
 class Breeder:
     def __init__(
         self,
-        library: Path,
-        tables: Tables,
+        library: Library,
         evaluate: Evaluator,
         objective: Objective,
         effort: Effort,
         rng: Generator,
-        team: Team | None,
     ) -> None:
-        self.tables, self.evaluate, self.effort, self.rng = tables, evaluate, effort, rng
+        self.tables = tables = library.tables
+        self.evaluate, self.effort, self.rng = evaluate, effort, rng
         self.weights = objective.weights
         self.rows = Rows((), len(tables.inputs), np.ones(sample_size(objective)))
-        self.kernel = Kernel(library, tables, self.rows, team)
+        self.kernel = Kernel(library, self.rows)
         self.inputs = [const(0) if node.op == "block" else node for node in tables.inputs]
         self.slots = {node: index for index, node in enumerate(tables.inputs) if node.op == "block"}
         self.blocks: dict[str, dict[Node, int]] = {
@@ -85,6 +82,8 @@ class Breeder:
         self.length = min(effort.genome_length + int(tables.symbols["least"][0]), MAX_CODONS)
         self._draw_stock(_STOCK + 3 * len(self.values))
         self.survivors = self.stock[:0]
+        self.refused: list[int] = []
+        """The shapes of terms that could not be made safe."""
 
     def toll(self, nats: Array) -> Floats:
         return self.effort.caution * np.maximum(nats - self.least_nats, 0)
@@ -135,7 +134,7 @@ class Breeder:
         weights = self.weights[sample.rows] * sample.factors
         self.rows.weights[:count] = weights / weights.sum()
         for index, values in self.values.items():
-            self.rows.inputs[index, :count] = values[sample.rows]
+            self.rows.inputs[index, :count] = values.take(sample.rows)
 
     def _derived(self, codons: Array) -> Derivations:
         """Mapped, with every <block> pointing at a slot in use."""
@@ -155,14 +154,17 @@ class Breeder:
 
     def _judged(self, codons: Array, screen: Screen, price: float, room: float) -> Pool:
         nats = self._derived(codons).reports["nats"]
-        batch = max(_BATCH_CELLS // self.rows.padded, 64)
-        parts = []
-        for start in range(0, len(codons), batch):
-            reports, values = self.kernel.values(Genomes(codons[start : start + batch]), True)
-            parts.append((reports, *screen.gains(values)))
-        reports, added, swapped = map(np.concatenate, zip(*parts, strict=True))
+
+        def screened(batch: slice) -> tuple[Array, Array, Array]:
+            reports, values = self.kernel.values(Genomes(codons[batch]), standardised=True)
+            return reports, *screen.products(values)
+
+        batches = slices(len(codons), max(_BATCH_CELLS // self.rows.padded, 48))
+        reports, *products = map(np.concatenate, zip(*shared_map(screened, batches), strict=True))
+        added, swapped = screen.gains(*products)
         # A term that stands on one row says little about any other.
         trust = np.maximum(1 - reports["loss"], 0) * (reports["size"] + WEIGHT_NODES <= room)
+        trust[np.isin(reports["shape"], np.array(self.refused, np.uint64))] = 0
         charges = charge(nats, reports["size"])
         profit = np.where(
             trust[:, None] > 0, swapped - (price * charges + self.toll(nats))[:, None], -np.inf

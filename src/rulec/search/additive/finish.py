@@ -16,8 +16,7 @@ from rulec.search.additive.linear import Fit
 from rulec.search.additive.path import Stage
 from rulec.search.additive.problem import Problem, Rows
 from rulec.search.digits import shortest_near
-
-_LAW = 1e-3  # A fit that leaves less of the variance than this is trusted to extrapolate.
+from rulec.search.objective import LAW
 
 
 def finished_rule(stage: Stage, rows: Rows, max_nodes: int, rng: Generator) -> Rule | None:
@@ -33,7 +32,7 @@ def finished_rule(stage: Stage, rows: Rows, max_nodes: int, rng: Generator) -> R
         forms = [terse_steps(sums, signature)]
         forms.insert(0 if stage.uses else 1, steps_of(sums, signature))
     else:
-        limits = problem.limits if stage.uses and stage.noise > _LAW else None
+        limits = problem.limits if stage.uses and stage.noise > LAW else None
         forms = [steps_of(sums, signature, limits), steps_of(sums, signature)]
     rules = (without_unused(Rule(signature, form, problem.functions)) for form in forms if form)
     return next((rule for rule in rules if rule.size <= max_nodes), None)

@@ -1,6 +1,5 @@
 """The weights of a fixed set of terms."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,9 @@ from numpy.random import Generator
 from rulec.arrays import Array, Floats
 from rulec.codegen.kernel import SAMPLE
 from rulec.search.objective import Objective, Slopes
+from rulec.threads import shared_map, slices
 
+_LEAST_SLICE_CELLS, _LEAST_SLICE_SCORES = 1 << 17, 15_000
 _INTERCEPT_RIDGE = 1e-3
 _SAMPLE_ROWS = 2048
 
@@ -25,38 +26,65 @@ class Sample(NamedTuple):
 class Design:
     """Standardised columns that each add to one output, after an intercept for each output."""
 
-    def __init__(
-        self, columns: list[Floats], outputs: list[int], n_outputs: int, n_rows: int, ridge: float
-    ) -> None:
-        self.n_outputs = n_outputs
-        self.outputs = np.array([*range(n_outputs), *outputs], np.intp)
-        self.ridge = np.full(len(self.outputs), ridge)
-        self.ridge[:n_outputs] = _INTERCEPT_RIDGE
-        columns = [*[np.ones(n_rows)] * n_outputs, *columns]
-        order = self.outputs.argsort(kind="stable")
-        self._places = order.argsort()
-        self._sorted = np.array([columns[index] for index in order])
-        ends = np.bincount(self.outputs).cumsum().tolist()
-        self._groups = [
-            (order[start:end], self._sorted[start:end]) for start, end in pairwise([0, *ends])
-        ]
+    def __init__(self, columns: list[Floats], outputs: Array, ridge: Floats) -> None:
+        self.columns, self.outputs, self.ridge = columns, outputs, ridge
+        self.n_outputs, self.n_rows = int(outputs.max()) + 1, len(columns[0])
+        self._groups: list[tuple[Array, Floats]] = []
+        self._sampled: tuple[Sample | None, Floats] = None, np.empty(0)
 
-    def matrix(self, sample: Sample | None) -> Floats:
-        columns = self._sorted.take(sample.rows, axis=1) if sample else self._sorted
-        return columns if self.n_outputs == 1 else columns[self._places]
+    @classmethod
+    def of_intercepts(cls, n_outputs: int, n_rows: int) -> "Design":
+        ridge = np.full(n_outputs, _INTERCEPT_RIDGE)
+        return cls([np.ones(n_rows)] * n_outputs, np.arange(n_outputs), ridge)
 
-    def scores(self, weights: Floats) -> Floats:
-        return np.array([weights[own] @ columns for own, columns in self._groups])
+    def widened(self, columns: list[Floats], outputs: list[int], ridge: float) -> "Design":
+        return Design(
+            self.columns + columns,
+            np.append(self.outputs, np.array(outputs, np.intp)),
+            np.append(self.ridge, np.full(len(columns), ridge)),
+        )
+
+    def stack(self) -> list[tuple[Array, Floats]]:
+        """Each output's weights, and their columns side by side."""
+
+        def group(output: int) -> tuple[Array, Floats]:
+            own = np.flatnonzero(self.outputs == output)
+            return own, np.array([self.columns[index] for index in own.tolist()])
+
+        if not self._groups:
+            is_large = len(self.columns) * self.n_rows > 8 * _LEAST_SLICE_CELLS
+            self._groups = list((shared_map if is_large else map)(group, range(self.n_outputs)))
+        return self._groups
+
+    def matrix(self, sample: Sample | None, rows: slice = slice(None)) -> Floats:
+        """The columns on these rows of the sample, or of the table."""
+        if sample is None:
+            return np.array([column[rows] for column in self.columns])
+        if self._sampled[0] is not sample:
+            self._sampled = sample, np.array([c.take(sample.rows) for c in self.columns])
+        return self._sampled[1][:, rows]
+
+    def scores(self, weights: Floats, rows: slice = slice(None)) -> Floats:
+        return np.array([weights[own] @ columns[:, rows] for own, columns in self.stack()])
 
     def gradient(self, slopes: Slopes, weights: Floats) -> Floats:
-        gradient: Floats = self.ridge * weights
-        for (own, columns), by_row in zip(self._groups, slopes.gradient, strict=True):
-            gradient[own] += columns @ by_row
-        return gradient
+        by_output = list(slopes.gradient)
+        pairs = zip(self.columns, self.outputs.tolist(), strict=True)
+        products: Floats = np.array([column.dot(by_output[output]) for column, output in pairs])
+        return products + self.ridge * weights
 
     def hessian(self, slopes: Slopes, sample: Sample | None) -> Floats:
-        slopes = slopes.on(*sample) if sample else slopes
-        return slopes.hessian(self.matrix(sample), self.outputs) + np.diag(self.ridge)
+        if sample:
+            slopes = slopes.on(*sample)
+            self.matrix(sample)  # Gathered once, before the threads need it.
+
+        def part(rows: slice) -> Floats:
+            own = Slopes._make(each if each is None else each[:, rows] for each in slopes)
+            return own.hessian(self.matrix(sample, rows), self.outputs)
+
+        least = max(_LEAST_SLICE_CELLS // len(self.columns), 1024)
+        parts = shared_map(part, slices(slopes.gradient.shape[1], least))
+        return sum(parts, np.diag(self.ridge))
 
 
 class Fit(NamedTuple):
@@ -68,9 +96,18 @@ class Fit(NamedTuple):
 
 
 def evaluate(design: Design, objective: Objective, weights: Floats) -> Fit:
-    scores = design.scores(weights)
-    loss, slopes = objective.evaluate(scores)
-    return Fit(weights, loss + float(design.ridge @ weights**2) / 2, scores, slopes)
+    def part(rows: slice) -> tuple[Floats, float, Slopes]:
+        scores = design.scores(weights, rows)
+        return scores, *objective.evaluate(scores, rows)
+
+    penalty, least = float(design.ridge @ weights**2) / 2, _LEAST_SLICE_SCORES // design.n_outputs
+    if len(row_slices := slices(design.n_rows, max(least, 2048))) == 1:
+        scores, loss, slopes = part(row_slices[0])
+        return Fit(weights, loss + penalty, scores, slopes)
+    design.stack()
+    by_rows, losses, parts = zip(*shared_map(part, row_slices), strict=True)
+    joined = (np.hstack(each) for each in zip(*parts, strict=True) if each[0] is not None)
+    return Fit(weights, sum(losses) + penalty, np.hstack(by_rows), Slopes(*joined))
 
 
 def sample_size(objective: Objective) -> int:

@@ -1,7 +1,6 @@
 """One growing sum of terms: each step evolves candidates, then adds, removes and replaces."""
 
 import math
-import pathlib
 from collections import Counter
 from typing import NamedTuple
 
@@ -9,8 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Array, Floats
-from rulec.grammar.tables import Tables
-from rulec.native.threads import Team
+from rulec.native.kernel import Library
 from rulec.rule.node import Node, replaced
 from rulec.search.additive import linear
 from rulec.search.additive.breeder import Breeder, Effort
@@ -33,6 +31,8 @@ from rulec.table.dataset import Dataset
 
 _FIRST_RIDGE = 0.3
 _REUSE_NATS = 3.0  # The description of a term that another class already has.
+_PROHIBITIVE_NATS = 1e30
+_KEPT_CELLS = 1 << 22
 
 
 class Stage(NamedTuple):
@@ -58,29 +58,25 @@ class Path:
         self,
         data: Dataset,
         objective: Objective,
-        library: pathlib.Path,
-        tables: Tables,
+        library: Library,
         effort: Effort,
         limit: Limit,
         rng: Generator,
-        team: Team | None,
     ) -> None:
         self.objective, self.limit, self.rng = objective, limit, rng
         self.n_outputs, self.n_rows = objective.targets.shape
-        self.workshop = Workshop(data, tables.functions)
-        self.breeder = Breeder(
-            library, tables, self.workshop.evaluate, objective, effort, rng, team
-        )
+        self.workshop = Workshop(data, library.tables.functions)
+        self.breeder = Breeder(library, self.workshop.evaluate, objective, effort, rng)
         self.stages: list[Stage] = []
         self.ridge, self.price, self.refund = _FIRST_RIDGE, 0.0, math.inf
         hints = (
             self.workshop.term(node, self.breeder.stock[:1], _REUSE_NATS) for node in effort.hints
         )
         self._hints = [term for term in hints if term and self.workshop.is_safe(term)]
+        self._intercepts = Design.of_intercepts(self.n_outputs, self.n_rows)
         self._failures = 0
         self._visited: set[frozenset[tuple[Node, int]]] = set()
         self._shapes: dict[Term, int] = {}
-        self._unsafe_shapes: set[int] = set()
         self._pinned_until: dict[Use, int] = {}
         design = self._design([])
         self._adopt([], design, linear.solve(design, objective, np.zeros(self.n_outputs), None))
@@ -110,7 +106,7 @@ class Path:
 
     def _design(self, uses: list[Use]) -> Design:
         columns, outputs = [use.term.values for use in uses], [use.output for use in uses]
-        return Design(columns, outputs, self.n_outputs, self.n_rows, self.ridge)
+        return self._intercepts.widened(columns, outputs, self.ridge)
 
     def _adopt(
         self, uses: list[Use], design: Design, fit: Fit, sample: Sample | None = None
@@ -135,9 +131,11 @@ class Path:
         self._visited.add(_identity(uses))
         self.uses, self.design, self.parts = uses, design, parts_of(uses)
         self.fit = fit._replace(slopes=objective.cautious(fit.slopes))
+        bare = [Use(term.bare, output) for term, output in uses]
         self.stages.append(
-            Stage(uses, fit.weights, total_size(uses), error, squared, self.ridge, objective.noise)
+            Stage(bare, fit.weights, total_size(uses), error, squared, self.ridge, objective.noise)
         )
+        self.workshop.evaluate.keep(list(self.parts)[-(_KEPT_CELLS // self.n_rows) :])
         terms = [*(use.term for use in uses), *self._hints]
         self.breeder.offer_blocks(
             list(dict.fromkeys([*(term.node for term in terms), *self.parts]))
@@ -181,7 +179,7 @@ class Path:
     def _retune_cuts(self) -> None:
         """Those of the newest terms. Variation alone would have to move each term's separately."""
         older = {use.term for use in self.stages[-2].uses}
-        for cut in cuts_in([use for use in self.uses if use.term not in older]):
+        for cut in cuts_in([use for use in self.uses if use.term.bare not in older]):
             objective, weights = self.objective, self.fit.weights
             errors, precision = (
                 (self.fit.scores - objective.targets)[0],
@@ -190,7 +188,8 @@ class Path:
             if moved := best_cut(cut, self.uses, weights[1:], errors, precision, self.workshop):
                 old = {replaced(use.term.node, cut, moved): use.term for use in self.uses}
                 terms = (
-                    self.workshop.term(node, term.codons, term.nats) for node, term in old.items()
+                    term if node == term.node else self.workshop.term(node, term.codons, term.nats)
+                    for node, term in old.items()
                 )
                 uses = [Use(term, 0) for term in terms if term]
                 design = self._design(uses)
@@ -203,8 +202,7 @@ class Path:
         largest = max((own_size(term.node, ()) + WEIGHT_NODES for term in present), default=0)
         codons = [term.codons for term in present]
         pool, n_elites = self.breeder.evolve(screen, codons, self.price, room + largest)
-        rows = [row for row in range(n_elites) if pool.shapes[row] not in self._unsafe_shapes]
-        rows = [row for row in rows if pool.worth[row] > 0][:wanted]
+        rows = [row for row in range(n_elites) if pool.worth[row] > 0][:wanted]
         if self.uses:
             charges, tolls, _ = self._costs(self.uses, are_present=True)
             profit = pool.profit + self.price * charges + tolls
@@ -237,7 +235,7 @@ class Path:
         values = np.zeros((len(terms), rows.padded), np.float32)
         for row, term in zip(values, terms, strict=True):
             row[: rows.count] = term.values[sample.rows] if sample else term.values
-        added, swapped = screen.gains(values)
+        added, swapped = screen.gains(*screen.products(values))
         np.maximum.at(added.T, screen.outputs, swapped.T)
         added[np.arange(len(new)), added[: len(new)].argmax(axis=1)] = np.inf
         ranked = np.argsort(-added.ravel(), kind="stable")[: count + len(new)]
@@ -277,7 +275,8 @@ class Path:
                 stake = weight**2 * market.hessian[index, index] + 1e-9
                 tolerance = min(math.sqrt((0.05 + 2e-4 * self.fit.loss) / stake), 0.05)
                 if not (safe := self.workshop.finished(term, tolerance)):
-                    self._unsafe_shapes.add(self._shapes[term])
+                    self.breeder.refused.append(self._shapes[term])
+                    market.tolls[index] = _PROHIBITIVE_NATS
                     continue
                 finished[term] = by_node.setdefault(safe.node, safe)
             use = Use(finished[term], output)

@@ -65,19 +65,18 @@ class Rows:
 
     def _standard(self, term: Term) -> Floats:
         with np.errstate(all="ignore"):
-            values = (self.evaluate(term.node) - term.mean) / term.deviation
-        return np.clip(np.nan_to_num(values), -1e12, 1e12)
+            values = (self.evaluate(term.node) - term.mean) * (1 / term.deviation)
+        values[np.isnan(values)] = 0
+        return values.clip(-1e12, 1e12, out=values)
 
     def design(self, stage: Stage) -> Design:
         known = self._values  # The last stage's, since the next shares most of its terms.
         self._values = {
             term: known[term] if term in known else self._standard(term) for term, _ in stage.uses
         }
-        columns, outputs = (
-            [self._values[u.term] for u in stage.uses],
-            [u.output for u in stage.uses],
-        )
-        return Design(columns, outputs, len(self.objective.targets), len(self.data), stage.ridge)
+        columns = [self._values[use.term] for use in stage.uses]
+        intercepts = Design.of_intercepts(*self.objective.targets.shape)
+        return intercepts.widened(columns, [use.output for use in stage.uses], stage.ridge)
 
     def scores(self, stage: Stage) -> Floats:
         scores, problem = self.design(stage).scores(stage.weights), self.problem

@@ -57,11 +57,12 @@ class Screen:
         self.weights, self.outputs = fit.weights[count:].astype(np.float32), outputs[count:]
         self.ridge = ridge
 
-    def gains(self, candidates: Array) -> Gains:
+    def products(self, candidates: Array) -> tuple[Array, Array]:
         """`candidates` are standardised float32 columns, which this overwrites."""
-        products = candidates @ self.probes.T
+        return candidates @ self.probes.T, np.square(candidates, out=candidates) @ self.curvature.T
+
+    def gains(self, products: Array, own: Array) -> Gains:
         slope, projection = products[:, : self.n_outputs], products[:, self.n_outputs :]
-        own = np.square(candidates, out=candidates) @ self.curvature.T
         # The floor covers what float32 cannot resolve.
         spread = np.maximum(own - projection**2 @ self.members, 0) + 3e-6 * own + self.ridge
         swapped = swap_gains(

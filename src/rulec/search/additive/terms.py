@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,11 @@ class Term:
     mean: float
     deviation: float
 
+    @cached_property
+    def bare(self) -> "Term":
+        """Without its values, for a record that outlives it."""
+        return replace(self, values=np.empty(0))
+
 
 def well_scaled_inputs(data: Dataset) -> list[Node]:
     """The numeric columns, shifted or scaled where float32 could not otherwise work with them."""
@@ -55,7 +61,8 @@ def well_scaled_inputs(data: Dataset) -> list[Node]:
 def _simpler_forms(node: Node) -> list[Node]:
     if node.op == "clamp":
         held, low, high = node.args
-        return [apply("max", held, low), apply("min", held, high)]
+        steps = [apply("lt", held, low)] * (high.op == low.op == "const" and high.value < low.value)
+        return [apply("max", held, low), apply("min", held, high), *steps]
     match node.op, node.args:  # Two constants that can be one.
         case "lt" | "gt" | "add" | "sub", (
             Node("add" | "sub" | "mul") as inner,
@@ -82,12 +89,13 @@ class Workshop:
     def term(self, node: Node, codons: Array, nats: float) -> Term | None:
         values = self.evaluate(node)
         with np.errstate(all="ignore"):
-            mean = float(values @ self.shares)
+            mean = float(values.dot(self.shares))
             values = values - mean
-            deviation = math.sqrt(values**2 @ self.shares)
+            deviation = math.sqrt(np.square(values).dot(self.shares))
         if not 1e-12 * abs(mean) < deviation < math.inf:
             return None
-        return Term(node, codons, nats, values / deviation, mean, deviation)
+        values *= 1 / deviation
+        return Term(node, codons, nats, values, mean, deviation)
 
     def finished(self, term: Term, tolerance: float) -> Term | None:
         """The term with short constants and no pole near the data, if it can be made so.
@@ -146,7 +154,9 @@ class Workshop:
         return [each for each in terms if each]
 
     def _is_near(self, trial: Term | None, term: Term, tolerance: float) -> bool:
-        return trial is not None and (trial.values - term.values) ** 2 @ self.shares <= tolerance**2
+        if trial is None:
+            return False
+        return bool(np.square(trial.values - term.values).dot(self.shares) <= tolerance**2)
 
     def _trimmed(self, term: Term, tolerance: float) -> Term:
         """The term without operations that change next to nothing, such as an idle `min`."""

@@ -1,8 +1,8 @@
 """Paths grown side by side and judged on other rows, until more nodes stop paying."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Trial:
         self.errors: list[Floats] = []
         """For each stage, the judge's total squared error and total misses."""
 
-    def grow(self, nodes: int, monitor: Monitor) -> None:
+    def grow(self, nodes: int, monitor: Monitor) -> Self:
         path, objective = self.path, self.judge.objective
         for _ in range(_STEPS_PER_ROUND):
             if path.stages[-1].nodes >= nodes or path.is_spent or monitor.should_stop():
@@ -32,6 +32,7 @@ class Trial:
             squared, misses = objective.squared_errors(scores), objective.misses(scores)
             squared = (1 - self.leniency) * squared + self.leniency * stage.squared_error
             self.errors.append(np.array([squared, misses]) @ objective.weights)
+        return self
 
     def best_within(self, nodes: float) -> Stage:
         return self.path.stages[int(self.best_indices(np.array([nodes]))[0])]
@@ -85,8 +86,9 @@ class Growth:
         self.slack = 12 + 3 * trials[0].path.n_outputs + int(tariff.knee - 150) // 4
         self.reach, self.share_done, self.is_done = self.slack, 0.0, False
 
-    def advance(self, pool: Executor, monitor: Monitor) -> None:
-        list(pool.map(lambda trial: trial.grow(self.reach, monitor), self.trials))
+    def advance(self, monitor: Monitor) -> None:
+        jobs = [partial(trial.grow, self.reach, monitor) for trial in self.trials]
+        self.trials = list(monitor.gather(jobs))
         self.curve = curve_of(self.trials, self.tariff)
         enough = self.patience * self.curve.best + self.slack
         self.share_done = min(self.reach / (enough + self.reach / 3), 1)

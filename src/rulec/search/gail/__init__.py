@@ -5,11 +5,11 @@ from numpy.random import Generator
 
 from rulec.arrays import Floats
 from rulec.errors import RulecError
-from rulec.limits import MAX_DEPTH, MAX_NODES
+from rulec.limits import MAX_DEPTH
 from rulec.rule.node import depth
 from rulec.rule.rule import Rule
 from rulec.search.folds import capped, with_evidence_weights
-from rulec.search.gail.clauses import list_rule, merged
+from rulec.search.gail.clauses import Clause, list_rule, merged
 from rulec.search.gail.cuts import learned_conditions
 from rulec.search.gail.guided import Gene, Lists
 from rulec.search.gail.published import published_clauses
@@ -17,45 +17,46 @@ from rulec.search.objective import Objective
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.teacher import Teacher, can_teach
 from rulec.table.dataset import Dataset
+from rulec.threads import shared_map
 
 _MOST_ROWS = 10_000
 _GAINS = (3.0, 9.0)
 _FRONT_POINTS = 12
-
 _TAUGHT_PRICE = 0.001  # The share of the rows that a rule, and each condition, must save.
 
 
 def search(run: Run) -> Outcome:
     if not run.data.n_classes:
         raise RulecError("gail learns classes; for regression, use the additive or ge method")
-    limit = run.options.max_nodes or MAX_NODES
     if run.options.published or not run.data.usable:
-        return Outcome([Candidate(_published(run, limit))])
-    lists, genes = _guided(run)
-    rules: list[Rule] = []
+        return Outcome([Candidate(_published(run))])
+    sample = capped(run.data, _MOST_ROWS)
+    lists, genes = _guided(run, with_evidence_weights(sample))
+    drafts: list[tuple[list[Clause], int]] = []
     while True:
-        if (
-            rule := list_rule(merged(lists.clauses(genes)), lists.otherwise(genes), run.data)
-        ).size <= limit:
-            rules.append(rule)
-        if not genes or (rules and run.monitor.should_stop()):
-            return Outcome([Candidate(rule) for rule in rules], chosen=0)
-        for _ in range(1 + (len(genes) // _FRONT_POINTS) * bool(rules)):
+        draft = merged(lists.clauses(genes)), lists.otherwise(genes)
+        if list_rule(*draft, sample).size <= run.max_nodes:
+            drafts.append(draft)
+        if not genes or (drafts and run.monitor.should_stop()):
+            break
+        for _ in range(1 + (len(genes) // _FRONT_POINTS) * bool(drafts)):
             genes = lists.without_weakest(genes)
+    rules = shared_map(lambda draft: list_rule(*draft, run.data), drafts)
+    return Outcome([Candidate(rule) for rule in rules if rule.size <= run.max_nodes], chosen=0)
 
 
-def _published(run: Run, limit: int) -> Rule:
+def _published(run: Run) -> Rule:
     clauses = published_clauses(run) if run.data.usable else []
     while True:
         rule = list_rule(clauses, None, run.data)
-        if rule.size <= limit and depth(rule.steps[0].value) <= MAX_DEPTH:
+        if rule.size <= run.max_nodes and depth(rule.steps[0].value) <= MAX_DEPTH:
             return rule
         del clauses[-1 - len(clauses) // 50 :]
 
 
-def _guided(run: Run) -> tuple[Lists, list[Gene]]:
+def _guided(run: Run, data: Dataset) -> tuple[Lists, list[Gene]]:
     """Learn from a teacher's answers where that beats learning from the rows themselves."""
-    data, rng = with_evidence_weights(capped(run.data, _MOST_ROWS)), np.random.default_rng(run.seed)
+    rng = np.random.default_rng(run.seed)
     gains = _GAINS if run.options.gain is None else (run.options.gain,)
     classes = (data.target == np.arange(data.n_classes)[:, None]) * data.weights
     evidence, lesson = float(data.weights.sum()), None

@@ -95,8 +95,9 @@ def list_rule(clauses: Sequence[Clause], otherwise: int | None, data: Dataset) -
     pairs, notes = [], []
 
     def note(is_covered: Array, answer: int) -> str:
-        counts = data.counts[is_covered]
-        covered, right = counts.sum(), counts[data.target[is_covered] == answer].sum()
+        rows = np.flatnonzero(is_covered)
+        counts = data.counts[rows]
+        covered, right = counts.sum(), counts.dot(data.target[rows] == answer)
         return f"covers {covered:.10g}, right {right:.10g}"
 
     for conditions, answer in clauses:

@@ -1,6 +1,7 @@
 """The guided search: rules are evolved one at a time, each for the rows that the list leaves it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from rulec.rule.evaluate import Evaluator
 from rulec.search.gail.clauses import Clause, Condition, holds_on
 from rulec.search.run import Run
 from rulec.table.dataset import Dataset
+from rulec.threads import shared_map, slices
 
 _MOST_RULES = 60
+_LEAST_SLICE_CELLS = 1 << 18
 
 
 class Gene(NamedTuple):
@@ -122,7 +125,8 @@ class Lists:
         rules' conditions; either way, the best condition to add is then found exactly."""
         options, size = self.options, max(self.options.population or 10, len(payoff))
         holds = self.holds.compress(rows, axis=1)
-        table = holds.astype(np.float32)
+        parts = slices(len(holds), max(_LEAST_SLICE_CELLS // holds.shape[1], 64))
+        tables = shared_map(lambda part: holds[part].astype(np.float32).T, parts)
         fitness: dict[Gene, float] = {}
         stems = [Gene((), answer) for answer in range(len(payoff))]
         tried: set[Gene] = set()
@@ -133,7 +137,8 @@ class Lists:
                 [holds[list(stem.conditions)].all(axis=0) for stem in stems], np.float32
             )
             paid = covers * payoff[[stem.answer for stem in stems]]
-            sums, sizes = np.split(np.vstack([paid, covers]) @ table.T, 2)
+            products = shared_map(partial(np.matmul, np.vstack([paid, covers])), tables)
+            sums, sizes = np.split(np.hstack(products), 2)
             # A broad rule that loses for now is a better start than a narrow one that wins little.
             promise = sums - sizes * (paid.sum(axis=1) / (covers.sum(axis=1) + 1e-9))[:, None]
             growing = []

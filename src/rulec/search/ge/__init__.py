@@ -4,16 +4,15 @@ Islands evolve apart, each with a share of the rows held out. Their held-out err
 size, and their best rules found a last population on all the rows.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Floats
-from rulec.limits import MAX_CODONS, MAX_NODES
+from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel
-from rulec.native.threads import Team
 from rulec.rule.node import Node
 from rulec.rule.rule import Rule
 from rulec.rule.simplify import simplify
@@ -29,6 +28,7 @@ from rulec.search.seeding import genome_of, numbers_in, sentence_genome
 from rulec.search.sentence import is_finite, no_rule_found, rule_of
 from rulec.search.teacher import Teacher, can_teach
 from rulec.table.dataset import Dataset
+from rulec.threads import shared_map
 
 ISLANDS = 4
 _FRONT_POINTS = 16
@@ -36,20 +36,19 @@ _MOST_ROWS = 20_000
 
 
 def search(run: Run) -> Outcome:
-    with run.pool() as pool, run.team() as team:
-        return _Search(run).outcome(pool, team)
+    return _Search(run).outcome(run)
 
 
 class _Search:
     def __init__(self, run: Run) -> None:
-        self.run, self.tables = run, tables_for(run)
+        self.options, self.monitor, self.tables = run.options, run.monitor, tables_for(run)
         self.data = with_evidence_weights(capped(run.data, _MOST_ROWS))
         self.reading = reading_of(
             self.tables, self.data, numbers_in(run.start) if run.start else []
         )
         self.descends = self.tables.has_constants and self.reading.is_smooth
         self.library = library_for(run, self.tables, with_slopes=self.descends)
-        self.limit = min(run.options.max_nodes or MAX_NODES, MAX_NODES)
+        self.limit = run.max_nodes
         self.length = min(
             run.options.genome_length + int(self.tables.symbols["least"][0]), MAX_CODONS
         )
@@ -57,13 +56,11 @@ class _Search:
         self.generations = run.options.generations or (80 if self.descends else 150)
         self.generations_run = 0
 
-    def _kernel(
-        self, data: Dataset, team: Team | None = None, counts_misses: bool = False
-    ) -> Kernel:
+    def _kernel(self, data: Dataset, counts_misses: bool = False) -> Kernel:
         rows = self.reading.rows(self.tables, data)
         if counts_misses and data.n_classes:
             self.reading.count_misses(rows, data)
-        kernel = Kernel(self.library, self.tables, rows, team)
+        kernel = Kernel(self.library, rows)
         kernel.max_size = self.limit - self.reading.overhead
         return kernel
 
@@ -73,21 +70,21 @@ class _Search:
         data: Dataset,
         rng: Generator,
         migrants: Genomes | None,
-        team: Team | None = None,
+        is_last: bool = False,
     ) -> Island:
-        options, monitor = self.run.options, self.run.monitor
+        options, monitor = self.options, self.monitor
 
         def founded() -> Career:
-            rows = capped(data, (512 if self.descends else 4096) * (2 if team else 1))
-            kernel = self._kernel(rows, team)
+            rows = capped(data, (512 if self.descends else 4096) * (2 if is_last else 1))
+            kernel = self._kernel(rows)
             if not self.descends:
                 kernel.remember_scores()
             island = Island(
                 kernel, rows, (self.population, self.length), self.reading.is_smooth, rng
             )
             island.restart(migrants)
-            generations = self.generations if team else self.generations // 2
-            return Career(island, generations - 1, options.patience, bool(team), island.record)
+            generations = self.generations if is_last else self.generations // 2
+            return Career(island, generations - 1, options.patience, is_last, island.record)
 
         career = monitor.checkpoints.restored(name, founded)
         island = career.island
@@ -96,42 +93,48 @@ class _Search:
             monitor.checkpoints.offer(name, career, is_last=not career.generations_left)
             self.generations_run += 1
             loss = float(island.front.reports["loss"].min(initial=np.inf))
-            if team:
+            if is_last:
                 monitor.record(loss)
             expected = (ISLANDS + 1) * min(self.generations // 2, 4 * options.patience)
             monitor.show(1 - 0.2 ** (self.generations_run / expected), f"loss {loss:.4g}")
         return island
 
-    def outcome(self, pool: ThreadPoolExecutor, team: Team) -> Outcome:
-        data, start = self.data, self.run.start
-        kernel = self._kernel(data, team)
-        seed = start and genome_of(start, kernel, self.length, self.reading.numbers)
-        seed = seed and Genomes(seed.codons, seed.constants if self.tables.has_constants else None)
-        splits = inner_splits(data, ISLANDS) or [Split(data, data, np.ones(len(data), bool))]
-        last_rng, *rngs = np.random.default_rng(self.run.seed).spawn(len(splits) + 1)
-        names, trains = [f"island{n}" for n in range(len(splits))], [s.train for s in splits]
-        islands = list(pool.map(self._evolved, names, trains, rngs, [seed] * len(splits)))
+    def outcome(self, run: Run) -> Outcome:
+        data, start = self.data, run.start
+        kernel = self._kernel(data)
+        seed = genome_of(start, kernel, self.length, self.reading.numbers) if start else None
+        if seed and not self.tables.has_constants:
+            seed = Genomes(seed.codons)
+        splits = inner_splits(data, ISLANDS)
+        last_rng, *rngs = np.random.default_rng(run.seed).spawn(len(splits) + 1)
+        jobs = [
+            partial(self._evolved, f"island{index}", split.train, rng, seed)
+            for index, (split, rng) in enumerate(zip(splits, rngs, strict=True))
+        ]
+        islands = list(self.monitor.gather(jobs))
         migrants = Genomes.joined([*(i.front.genomes for i in islands), *([seed] if seed else [])])
         taught = self._taught(islands, splits, last_rng)
-        last = self._evolved("last", taught or data, last_rng, migrants, team)
+        last = self._evolved("last", taught or data, last_rng, migrants, is_last=True)
         front = last.front
-        self.run.monitor.evaluations = sum(island.evaluations for island in [*islands, last])
+        self.monitor.evaluations = sum(island.evaluations for island in [*islands, last])
         if self.descends:
             front = front._replace(reports=descend(kernel, front.genomes, 10))
         sizes = front.reports["size"]
         if not len(sizes):
-            raise no_rule_found(self.run.options.max_nodes)
+            raise no_rule_found(self.options.max_nodes)
         held_out = self._held_out_errors(islands, splits, sizes)
         best = self._best(front.reports["loss"], held_out, sizes, bool(taught))
         rows = np.unique([best, *np.linspace(0, len(sizes) - 1, _FRONT_POINTS).astype(int)])
+        rules = [tree and self._rule(tree, kernel) for tree in kernel.decode(front.genomes[rows])]
+        are_finite = shared_map(lambda rule: rule and is_finite(rule, run.data), rules)
         candidates: list[Candidate] = []
         chosen = 0
-        for row, tree in zip(rows, kernel.decode(front.genomes[rows]), strict=True):
-            if rule := tree and self._rule(tree, kernel):
+        for row, rule, is_usable in zip(rows, rules, are_finite, strict=True):
+            if rule and is_usable:
                 chosen = len(candidates) if row <= best else chosen
                 candidates.append(Candidate(rule, float(held_out[row])))
         if not candidates:
-            raise no_rule_found(self.run.options.max_nodes)
+            raise no_rule_found(self.options.max_nodes)
         return Outcome(candidates, chosen)
 
     def _taught(self, islands: list[Island], splits: list[Split], rng: Generator) -> Dataset | None:
@@ -143,7 +146,7 @@ class _Search:
         objective = Objective.of_classes(data.target, data.n_classes, data.weights)
         lesson = Teacher(data, objective).lesson([], rng)
         own = self._held_out_errors(islands, splits, np.arange(1.0, self.length)).min()
-        if not lesson or lesson.misses >= own or self.run.monitor.should_stop():
+        if not lesson or lesson.misses >= own or self.monitor.should_stop():
             return None
         shares = lesson.objective.shares
         second, first = np.sort(shares, axis=0)[-2:]
@@ -190,4 +193,4 @@ class _Search:
             rule = rule_of(
                 (rule.steps[0]._replace(value=tidy), *rule.steps[1:]), self.tables, self.data
             )
-        return rule if rule.size <= self.limit and is_finite(rule, self.run.data) else None
+        return rule if rule.size <= self.limit else None

@@ -12,11 +12,11 @@ from rulec.rule.interval import Interval, bounds
 from rulec.rule.node import Node, feature
 from rulec.search.ge.descent import descend
 from rulec.search.genetics import tournament_ranks
+from rulec.search.objective import LAW
 from rulec.search.subtrees import Derivations, creep, hoist, insert, random_derivations, splice
 from rulec.table.dataset import Dataset
 
 _PRICE = 0.002  # The share of its loss that each node of a rule must save.
-_LAW = 1e-3  # A fit that leaves less of the variance than this may have a pole.
 
 
 class Crowd(NamedTuple):
@@ -125,7 +125,7 @@ class Island:
         while self.ranges:
             reports = crowd.reports
             leaders = [row for row in _unbeaten(reports) if reports["key"][row] not in self.is_safe]
-            leaders = [row for row in leaders if reports["loss"][row] > _LAW]
+            leaders = [row for row in leaders if reports["loss"][row] > LAW]
             trees = self.kernel.decode(crowd.genomes[leaders])
             for row, tree in zip(leaders, trees, strict=True):
                 self.is_safe[reports["key"][row]] = tree is not None and self._is_tame(tree)

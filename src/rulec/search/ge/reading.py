@@ -1,6 +1,5 @@
 """How a grammar's sentences answer the task, and so which loss judges them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,7 +10,7 @@ from rulec.grammar.sentences import Sampler
 from rulec.grammar.tables import Tables
 from rulec.native.kernel import Rows
 from rulec.rule.decisions import by_nearest, by_scores, by_sign, written_numbers
-from rulec.rule.node import Node, is_truth, named
+from rulec.rule.node import Node, is_truth, named, outcomes
 from rulec.rule.rule import SCORE, VALUE, Step
 from rulec.search.language import input_values
 from rulec.search.numbering import number_classes
@@ -53,31 +52,21 @@ class Reading:
         rows.aim_at_intervals(target, edges[ranks], edges[ranks + 1])
 
 
-def _outcomes(node: Node) -> Iterator[Node]:
-    if node.op == "if":
-        for arg in node.args[1:]:
-            yield from _outcomes(arg)
-    else:
-        yield node
-
-
 def reading_of(tables: Tables, data: Dataset, numbers: list[float]) -> Reading:
     """`numbers` are the classes' numbers if a starting rule has fixed them."""
     if not data.n_classes:
         if "class" in tables.assigned:
             raise RulecError(f"{tables.grammar.name} picks a class, but the task is regression")
         return Reading([])
-    outcomes = [
-        node for step in Sampler(tables.grammar).samples(30) for node in _outcomes(step.value)
-    ]
+    ends = [node for step in Sampler(tables.grammar).samples(30) for node in outcomes(step.value)]
     indices = [float(index) for index in range(data.n_classes)]
-    if any(node.op == "label" for node in outcomes):
+    if any(node.op == "label" for node in ends):
         return Reading(indices, is_smooth=False)
     for spelled in (written_numbers(data.signature), indices):
-        if all(node.op == "const" and node.value in spelled for node in outcomes):
+        if all(node.op == "const" and node.value in spelled for node in ends):
             return Reading(spelled, is_smooth=False)
-    is_logical = any(map(is_truth, outcomes)) and "add" not in {call.op for call in tables.calls}
-    is_smooth = tables.has_constants and not is_logical and not all(map(is_truth, outcomes))
+    is_logical = any(map(is_truth, ends)) and "add" not in {call.op for call in tables.calls}
+    is_smooth = tables.has_constants and not is_logical and not all(map(is_truth, ends))
     if data.n_classes == 2 and VALUE not in tables.assigned and not numbers:
         return Reading(indices, True, is_smooth, by_sign(named(SCORE)).size - (not is_smooth))
     numbers = numbers or number_classes(data)
