@@ -16,7 +16,8 @@ from rulec.options import Options, resolved
 from rulec.scoring import scored_model
 from rulec.search.classic import outcomes
 from rulec.search.run import Monitor, Run
-from rulec.table.dataset import build_dataset, error
+from rulec.table.dataset import build_dataset
+from rulec.table.target import error
 from rulec.validation import splits
 
 

@@ -21,7 +21,8 @@ from joblib import Parallel, delayed
 from rulec.fitting import fit
 from rulec.options import Options
 from rulec.search.run import Monitor
-from rulec.table.dataset import build_dataset, error
+from rulec.table.dataset import build_dataset
+from rulec.table.target import error
 from rulec.validation import splits
 
 POPULATION = 300

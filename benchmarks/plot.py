@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from common import average
 
-from rulec.table.dataset import error
+from rulec.table.target import error
 from rulec.validation import splits
 
 LIMITS = (8, 12, 18, 27, 40, 60, 90, np.inf)

@@ -40,10 +40,10 @@ SIZES = [  # Rows, columns and classes.
 ]
 _REPORT_PEAK = """
 import atexit, re, sys
-peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+peak = lambda: int(re.search(r"VmHWM:(.*)kB", open("/proc/self/status").read())[1]) * 1024 // 10**6
 atexit.register(lambda: print(peak(), file=sys.stderr))
 """
-_COMMAND = "from rulec.cli import main; main()"
+_COMMAND = "from rulec.__main__ import run; run()"
 _FIT = """
 import json, time, numpy as np
 from importlib import import_module
@@ -52,10 +52,10 @@ model = getattr(import_module(module), kind)(**settings)
 x, y = np.load("x.npy"), np.load("y.npy")
 started = time.perf_counter()
 model.fit(x, y)
-seconds = time.perf_counter() - started
+seconds, megabytes = time.perf_counter() - started, peak()
 answers, truth = model.predict(np.load("test_x.npy")), np.load("test_y.npy")
 error = np.mean((answers - truth) ** 2 if "Regressor" in kind else answers != truth)
-print(json.dumps([seconds, error, getattr(model, "n_nodes_", 0)]))
+print(json.dumps([seconds, error, getattr(model, "n_nodes_", 0), megabytes]))
 """
 
 
@@ -79,7 +79,7 @@ def python(script, *arguments, **settings):
         [sys.executable, "-c", _REPORT_PEAK + script, *map(str, arguments)], **settings
     )
     assert not result.returncode, result.stderr.decode()
-    peak = int(result.stderr.split()[-1]) * 1024 // MILLION
+    peak = int(result.stderr.split()[-1])
     return Process(time.perf_counter() - started, peak, result.stdout)
 
 
@@ -99,8 +99,7 @@ def prepare(name, rows, columns, classes, seed, as_csv=False):
 
 
 def fit(module, kind, **settings):
-    process = python(_FIT, json.dumps([module, kind, settings]))
-    return Fit(*json.loads(process.output), process.megabytes)
+    return Fit(*json.loads(python(_FIT, json.dumps([module, kind, settings])).output))
 
 
 def rulec_fit(kind, **settings):

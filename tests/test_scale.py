@@ -127,6 +127,13 @@ def test_a_large_fit_is_the_same_on_any_number_of_threads():
     assert one.score(x, y) > 0.95
 
 
+def test_an_interaction_is_found_among_many_columns():
+    x = np.random.default_rng(0).random((4000, 400))
+    y = x[:, 17] * x[:, 230] + x[:, 17] * x[:, 399]
+    model = RuleRegressor(max_nodes=40, generations=2).fit(x[:3200], y[:3200])
+    assert model.score(x[3200:], y[3200:]) > 0.999
+
+
 def test_restarts_keep_the_best_search():
     def error(**settings):
         model = RuleClassifier(method="classic", population=30, generations=10, **settings)

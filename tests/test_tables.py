@@ -11,6 +11,7 @@ from helpers import mixed
 from rulec import RulecError
 from rulec.table.dataset import build_dataset, split_target
 from rulec.table.read import read_table
+from rulec.table.schema import encode
 from rulec.table.target import read_target
 
 FRAME = mixed(40)[0].rename(columns={"size": "größe"}).assign(kind=mixed(40)[1])
@@ -47,6 +48,8 @@ VARIANTS = {
     "padded quotes": FRAME.to_csv(index=False, quoting=1).replace('","', '", "'),
     "saved index": FRAME.to_csv(),
     "shouting": CLEAN.replace("green", "GREEN", 1).replace("small", "Small.", 1),
+    "full-width digits": CLEAN.replace("5.", "\uff15\uff0e"),
+    "one unit": CLEAN.replace("\n", "\n,,m2,\n", 1),
     "units": CLEAN.replace("\n", "\ncm,,m,\n", 1),
     **{mark: FRAME.to_csv(index=False, na_rep=mark) for mark in ("?", "NA", "n/a", "-", "#DIV/0!")},
 }
@@ -55,6 +58,19 @@ VARIANTS = {
 @pytest.mark.parametrize("name", VARIANTS)
 def test_variants_read_like_the_clean_file(name, tmp_path):
     assert_same(read(tmp_path, VARIANTS[name]), read(tmp_path, CLEAN))
+
+
+def test_a_first_row_without_numbers_is_not_taken_for_units(tmp_path):
+    assert read(tmp_path, CLEAN.replace("\n", "\n#REF!,red,,lost\n", 1)).n_rows == 41
+    with pytest.raises(RulecError, match="line 2, column"):
+        read(tmp_path, CLEAN.replace("\n", "\nabout 5,red,unknown,lost\n", 1))
+
+
+def test_headings_match_a_rule_whatever_their_case(tmp_path):
+    signature = read(tmp_path, CLEAN).signature
+    clean = encode(read_table(tmp_path / "table.csv"), signature, range(3))
+    FRAME.rename(columns=str.title).iloc[:, ::-1].to_csv(tmp_path / "t.csv", index=False)
+    np.testing.assert_equal(encode(read_table(tmp_path / "t.csv"), signature, range(3)), clean)
 
 
 def test_other_formats(tmp_path):

@@ -11,11 +11,10 @@ from rulec.errors import RulecError
 from rulec.rule import evaluate
 from rulec.rule.rule import Rule
 from rulec.rule.signature import Signature
-from rulec.table.dataset import error
 from rulec.table.schema import encode
 from rulec.table.spread import Spread
 from rulec.table.table import Table
-from rulec.table.target import known_target
+from rulec.table.target import error, known_target
 
 LEAST_COMPILED_ROWS = 500_000
 """On this many rows, building a rule's C and running it is quicker than NumPy."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from rulec.arrays import Array, Columns
-from rulec.model import Model, Point
+from rulec.model import LEAST_COMPILED_ROWS, Model, Point
 from rulec.native.compiler import tuned_flags
-from rulec.native.elites import compile_rules
+from rulec.native.elites import compile_rules, vectorised
 from rulec.rule.rule import Rule
 from rulec.search.run import Outcome
 from rulec.table.dataset import Dataset
@@ -53,7 +53,11 @@ def _compiled(outcome: Outcome, n_rows: int) -> list[Predictor]:
     flags = [*tuned_flags(), "-O1", "-fno-tree-vectorize"] if is_optimised else ["-O0"]
     count = min(team_size(), len(rules))
     built = shared_map(lambda first: compile_rules(rules[first::count], flags), range(count))
-    return [built[index % count][index // count] for index in range(len(rules))]
+    predictors: list[Predictor] = [built[i % count][i // count] for i in range(len(rules))]
+    if n_rows >= LEAST_COMPILED_ROWS and (chosen := outcome.chosen) is not None:
+        # Built on first use, beside the scoring of the others, and then kept for `predict`.
+        predictors[chosen] = lambda columns: vectorised(rules[chosen])(columns)
+    return predictors
 
 
 def _with_shares(rule: Rule, predictions: Array, data: Dataset) -> Rule:

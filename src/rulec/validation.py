@@ -15,9 +15,9 @@ from rulec.fitting import fit, seed_of
 from rulec.jobs import run_jobs, working
 from rulec.model import Model
 from rulec.options import Options
-from rulec.table.dataset import Selection, build_dataset, error
+from rulec.table.dataset import Selection, build_dataset
 from rulec.table.table import Table
-from rulec.table.target import Target
+from rulec.table.target import Target, error
 from rulec.threads import Team, team_size, thread_count
 
 

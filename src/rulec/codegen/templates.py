@@ -16,6 +16,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        optimized=False,  # Optimising a template takes longer than rendering it.
     )
 
 

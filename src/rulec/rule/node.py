@@ -1,6 +1,6 @@
 """The expression tree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from rulec.rule.operators import OPERATORS
@@ -56,6 +56,11 @@ def walk(root: Node) -> Iterator[Node]:
         node = pending.pop()
         yield node
         pending.extend(node.args)
+
+
+def columns_in(roots: Iterable[Node]) -> list[int]:
+    nodes = (node for root in roots for node in walk(root))
+    return sorted({node.column for node in nodes if node.op in ("feature", "missing")})
 
 
 def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:

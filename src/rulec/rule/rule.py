@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rulec.rule.node import Node, apply, const, label, named, size, walk
+from rulec.rule.node import Node, apply, columns_in, const, label, named, size, walk
 from rulec.rule.signature import Signature
 
 VALUE, CLASS, SCORE = "value", "class", "score"
@@ -74,7 +74,7 @@ class Rule:
 
     @cached_property
     def used_columns(self) -> list[int]:
-        return sorted({node.column for node in self.nodes() if node.op in ("feature", "missing")})
+        return columns_in(root for step in self.steps for root in step.expressions)
 
     @cached_property
     def filled_columns(self) -> list[int]:

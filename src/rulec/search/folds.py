@@ -67,6 +67,14 @@ def inner_splits(data: Dataset, parts: int, at_most: int | None = None) -> list[
     return splits or [Split(data, data, np.ones(len(data), bool))]
 
 
+def tail_split(data: Dataset, parts: int) -> Split:
+    """The last part of many rows is held out. Their order is random, and nothing is copied."""
+    if data.counts.max() > 1:
+        return inner_splits(data, parts, 1)[0]
+    cut = len(data) - len(data) // parts
+    return Split(data.rows(slice(cut)), data.rows(slice(cut, None)), np.arange(len(data)) >= cut)
+
+
 def _share(data: Dataset, counts: Floats) -> Dataset:
     return replace(data, counts=counts, weights=data.weights * counts / data.counts).rows(
         counts > 0

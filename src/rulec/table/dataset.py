@@ -13,7 +13,7 @@ from rulec.limits import MAX_CLASSES
 from rulec.rule.signature import Feature, Signature
 from rulec.table.schema import Typed, type_column
 from rulec.table.table import Table
-from rulec.table.target import Target
+from rulec.table.target import Target, error
 from rulec.threads import shared_map, slices
 
 _MEDIAN_ROWS = 50_000
@@ -66,13 +66,6 @@ class Dataset:
         """The error of always answering the majority class or the mean."""
         guess = self.class_weights.argmax() if self.n_classes else self.signature.fallback
         return self.error(np.full(len(self), guess))
-
-
-def error(predictions: Array, truth: Array, is_class: bool, weights: Floats | None = None) -> float:
-    """The share of wrong classes, or the mean squared error."""
-    with np.errstate(over="ignore"):
-        losses = predictions != truth if is_class else (predictions - truth) ** 2
-        return min(float(np.average(losses, weights=weights)), np.finfo(np.float64).max.item())
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from rulec.errors import RulecError
-from rulec.table.numbers import is_missing, is_number
+from rulec.table.numbers import is_missing, is_number, readings
 from rulec.table.table import check_width
 
 _WHITESPACE = " "
@@ -184,12 +184,16 @@ def _is_header(top: Row, body: list[Row]) -> bool:
 
 
 def _is_units(body: list[Row]) -> bool:
-    """Whether the first row has no number, and words over most columns of numbers."""
+    """Whether the first row has no number, no category of the rows below, and words over most
+    columns of numbers."""
     if len(body) < 3 or any(map(is_number, body[0].cells)):
         return False
-    numeric = [
-        cell
-        for index, cell in enumerate(body[0].cells)
-        if (below := _column(body[1:20], index)) and all(map(is_number, below))
-    ]
-    return len(numeric) > 1 and 2 * sum(not is_missing(cell) for cell in numeric) >= len(numeric)
+    columns = [(cell, _column(body[1:], index)) for index, cell in enumerate(body[0].cells)]
+    numeric = [cell for cell, below in columns if below and all(map(is_number, below[:20]))]
+    # A unit may hold a power, as m2 does, but no other number.
+    words = sum(
+        readings(cell) == (None, None) and not re.search(r"\d\.\d| \d|^\d+ ", cell)
+        for cell in numeric
+    )
+    is_data = any(cell in below for cell, below in columns)
+    return not is_data and len(numeric) > 1 and 2 * words >= len(numeric)

@@ -14,6 +14,7 @@ MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat"}
 # These could be categories, so they mean "missing" among numbers only.
 _MISSING_NUMBER = MISSING | {"none", "-", "--", ".", "n.a.", "\u2013", "\u2014", "missing"}
 _AFFIX = r"[$\u20ac\u00a3\u00a5%]"
+_PLAIN_FORMS = {0x2212: "-"} | {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
 _GAP = "[ '\u2019\u00a0\u202f]"
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 
@@ -37,7 +38,7 @@ def readings(cell: str) -> tuple[float | None, float | None]:
     if cell.lower().lstrip("+-") in ("inf", "infinity"):
         with suppress(ValueError):
             return float(cell), float(cell)
-    bare = re.sub(rf"\s*{_AFFIX}\s*", "", cell.replace("\u2212", "-"), count=1)
+    bare = re.sub(rf"\s*{_AFFIX}\s*", "", cell.translate(_PLAIN_FORMS), count=1)
     bare = re.sub(r"^\((.*)\)$", r"-\1", bare)
     digits = re.sub(_GAP, "", bare)
     point = float(digits.replace(",", "")) if _WITH_POINT.fullmatch(bare) else None

@@ -3,7 +3,9 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -110,9 +112,23 @@ def codes_of(text: Text, names: Sequence[str]) -> Floats:
     return values
 
 
+def respelled(table: Table, signature: Signature) -> Table:
+    """With the rule's name for each column whose heading differs from it in case or width alone."""
+    wanted = {signature.target, *(feature.name for feature in signature.features)}
+
+    def by_folded(names: set[str]) -> dict[str, str]:
+        folded = {name: unicodedata.normalize("NFKC", name).casefold() for name in names}
+        counts = Counter(folded.values())
+        return {key: name for name, key in folded.items() if counts[key] == 1}
+
+    absent, spare = by_folded(wanted - set(table.names)), by_folded(set(table.names) - wanted)
+    names = {spare[key]: absent[key] for key in absent.keys() & spare.keys() if table.has_header}
+    return replace(table, names=[names.get(name, name) for name in table.names]) if names else table
+
+
 def encode(table: Table, signature: Signature, needed: Collection[int]) -> list[Floats]:
     """A table's columns in the signature's order. Those not needed are left missing."""
-    features = signature.features
+    features, table = signature.features, respelled(table, signature)
     by_position = not table.has_header and len(table.names) == len(features)
     absent = [features[index].name for index in needed if features[index].name not in table.names]
     if not by_position and not table.has_header and signature.target != _extra(table, signature):

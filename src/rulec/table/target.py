@@ -1,16 +1,16 @@
-"""The column to predict, and the task it implies."""
+"""The column to predict, the task it implies, and how wrong a prediction of it is."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Floats
+from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
 from rulec.rule.signature import Label, Signature
 from rulec.table.frames import text_of
 from rulec.table.numbers import as_numbers, is_missing
-from rulec.table.schema import as_text, codes_of, distinct_names, holds_numbers
+from rulec.table.schema import as_text, codes_of, distinct_names, holds_numbers, respelled
 from rulec.table.table import Table, Text
 
 _MOST_NUMBERED_CLASSES = 20
@@ -55,6 +55,7 @@ def _looks_like_classes(numbers: Floats) -> bool:
 
 def known_target(table: Table, signature: Signature) -> Floats:
     """A table's targets in a fitted rule's terms. A class the rule never saw is -1."""
+    table = respelled(table, signature)
     if signature.target not in table.names:
         raise RulecError(f"{table.source} lacks the target column {signature.target!r}")
     column = table.position(signature.target)
@@ -64,3 +65,10 @@ def known_target(table: Table, signature: Signature) -> Floats:
     is_known = np.array([not is_missing(level) for level in text.levels])[text.codes]
     codes = codes_of(text, signature.class_names)
     return np.where(np.isnan(codes) & is_known, -1, codes)
+
+
+def error(predictions: Array, truth: Array, is_class: bool, weights: Floats | None = None) -> float:
+    """The share of wrong classes, or the mean squared error."""
+    with np.errstate(over="ignore"):
+        losses = predictions != truth if is_class else (predictions - truth) ** 2
+        return min(float(np.average(losses, weights=weights)), np.finfo(np.float64).max.item())

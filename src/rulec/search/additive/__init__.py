@@ -20,6 +20,7 @@ from rulec.search.folds import (
     Split,
     capped,
     inner_splits,
+    tail_split,
     with_classes_in_row_order,
     with_evidence_weights,
 )
@@ -58,9 +59,10 @@ class _Search:
         generations = options.generations or (3 if self.is_small else 5 if n_classes > 2 else 8)
         hints = expressions_in(run.start) if run.start else []
         self.effort = Effort(options.population, generations, options.genome_length, 0.3, hints)
+        breadth = 1 if self.is_small else max(1, n_classes / 4) ** 0.5
         self.tariff = Tariff(
             price=0.0005 * min(1, 1000 / evidence) ** 0.5,
-            knee=150 * max(1, min(evidence, _MOST_ROWS) / 1000) ** 0.35,
+            knee=150 * max(1, min(evidence, _MOST_ROWS) / 1000) ** 0.35 * breadth,
             floor=min(0.1, 50 / evidence) if n_classes else 3 * EXACT,
         )
 
@@ -74,6 +76,8 @@ class _Search:
             "folds", lambda: self._folds(splits, limit), 0, 0.5 if teacher else 0.8
         )
         folds, curve = growth.trials, growth.curve
+        for fold in folds:
+            fold.path.retire()
         held = sum(split.held.weights.sum() for split in splits)
         if curve.squared[curve.best] >= curve.squared[0] * math.exp(-2 * CHANCE_NATS / held):
             curve = curve._replace(best=0)
@@ -96,8 +100,10 @@ class _Search:
 
     def _splits(self) -> list[Split]:
         data = self.data
+        if len(data) > 2 * MOST_TAUGHT_ROWS:
+            return [tail_split(data, 5)]
         if not self.is_small:
-            return inner_splits(data, 5, 1 if len(data) > 2 * MOST_TAUGHT_ROWS else 2)
+            return inner_splits(data, 5, 2)
         return inner_splits(data, 3 if len(data) * data.n_classes > 6000 else 4)
 
     def _path(self, data: Dataset, taught: Objective | None, limit: Limit, rng: Generator) -> Path:

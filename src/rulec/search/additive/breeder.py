@@ -13,6 +13,7 @@ from rulec.native.kernel import Genomes, Kernel, Library, Rows
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, const, is_truth
 from rulec.search.additive.costs import WEIGHT_NODES, charge
+from rulec.search.additive.familiar import FamiliarColumns
 from rulec.search.additive.linear import Sample, sample_size
 from rulec.search.additive.screen import Screen
 from rulec.search.genetics import tournament_ranks
@@ -82,6 +83,7 @@ class Breeder:
         self.length = min(effort.genome_length + int(tables.symbols["least"][0]), MAX_CODONS)
         self._draw_stock(_STOCK + 3 * len(self.values))
         self.survivors = self.stock[:0]
+        self.familiar = FamiliarColumns(tables)
         self.refused: list[int] = []
         """The shapes of terms that could not be made safe."""
 
@@ -117,6 +119,7 @@ class Breeder:
         self.extensions = self._simplest(drawn, is_block.sum(axis=1) == 1, count // 4)[0]
 
     def offer_blocks(self, nodes: Sequence[Node]) -> None:
+        self.familiar.learn(nodes)
         for name, old in self.blocks.items():
             fitting = [node for node in nodes if is_truth(node) == (name == "block_test")]
             blocks = self.blocks[name] = {node: old[node] for node in fitting if node in old}
@@ -188,13 +191,17 @@ class Breeder:
         Also returns how many are of the first kind."""
         rng, population = self.rng, self.effort.population
         fresh = random_derivations(rng, self.kernel, (2 * population, self.length))
+        extensions = self.extensions.copy()
+        if self.familiar.used:
+            self.familiar.favour(rng, fresh)
+            self.familiar.favour(rng, Derivations.of(Genomes(extensions), self.kernel))
         codons = np.vstack(
             [
                 self.stock,
                 self.survivors,
                 *present,
                 fresh.genomes.codons[: population // 2],
-                *[self.extensions] * 2 * any(self.blocks.values()),
+                *[self.extensions, extensions] * any(self.blocks.values()),
             ]
         )
         pool, n_elites = _fittest(self._judged(codons, screen, price, room))

@@ -10,7 +10,7 @@ from rulec.codegen.kernel import SAMPLE
 from rulec.search.objective import Objective, Slopes
 from rulec.threads import shared_map, slices
 
-_LEAST_SLICE_CELLS, _LEAST_SLICE_SCORES = 1 << 17, 15_000
+_LEAST_SLICE_CELLS, _LEAST_SLICE_SCORES = 1 << 18, 15_000
 _INTERCEPT_RIDGE = 1e-3
 _SAMPLE_ROWS = 2048
 
@@ -33,9 +33,10 @@ class Design:
         self._sampled: tuple[Sample | None, Floats] = None, np.empty(0)
 
     @classmethod
-    def of_intercepts(cls, n_outputs: int, n_rows: int) -> "Design":
-        ridge = np.full(n_outputs, _INTERCEPT_RIDGE)
-        return cls([np.ones(n_rows)] * n_outputs, np.arange(n_outputs), ridge)
+    def of_intercepts(cls, objective: Objective) -> "Design":
+        n_outputs, n_rows = objective.targets.shape
+        ones: Floats = np.ones(n_rows, column_type(objective))
+        return cls([ones] * n_outputs, np.arange(n_outputs), np.full(n_outputs, _INTERCEPT_RIDGE))
 
     def widened(self, columns: list[Floats], outputs: list[int], ridge: float) -> "Design":
         return Design(
@@ -52,7 +53,7 @@ class Design:
             return own, np.array([self.columns[index] for index in own.tolist()])
 
         if not self._groups:
-            is_large = len(self.columns) * self.n_rows > 8 * _LEAST_SLICE_CELLS
+            is_large = len(self.columns) * self.n_rows > 4 * _LEAST_SLICE_CELLS
             self._groups = list((shared_map if is_large else map)(group, range(self.n_outputs)))
         return self._groups
 
@@ -61,14 +62,20 @@ class Design:
         if sample is None:
             return np.array([column[rows] for column in self.columns])
         if self._sampled[0] is not sample:
-            self._sampled = sample, np.array([c.take(sample.rows) for c in self.columns])
+            self._sampled = (
+                sample,
+                np.array([c.take(sample.rows) for c in self.columns], np.float64),
+            )
         return self._sampled[1][:, rows]
 
     def scores(self, weights: Floats, rows: slice = slice(None)) -> Floats:
-        return np.array([weights[own] @ columns[:, rows] for own, columns in self.stack()])
+        weights = weights.astype(self.columns[0].dtype, copy=False)
+        return np.array(
+            [weights[own] @ columns[:, rows] for own, columns in self.stack()], np.float64
+        )
 
     def gradient(self, slopes: Slopes, weights: Floats) -> Floats:
-        by_output = list(slopes.gradient)
+        by_output = list(slopes.gradient.astype(self.columns[0].dtype, copy=False))
         pairs = zip(self.columns, self.outputs.tolist(), strict=True)
         products: Floats = np.array([column.dot(by_output[output]) for column, output in pairs])
         return products + self.ridge * weights
@@ -114,6 +121,12 @@ def sample_size(objective: Objective) -> int:
     n_outputs, n_rows = objective.targets.shape
     wanted = _SAMPLE_ROWS * (2 if n_outputs == 1 else 1)
     return n_rows if n_rows < 1.75 * wanted else wanted
+
+
+def column_type(objective: Objective) -> type:
+    """Single precision halves a large classifier's memory. A regression may turn out exact."""
+    is_large = sample_size(objective) < len(objective.weights)
+    return np.float32 if is_large and not objective.is_regression else np.float64
 
 
 def draw_sample(fit: Fit, objective: Objective, rng: Generator) -> Sample | None:

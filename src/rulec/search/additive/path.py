@@ -65,7 +65,7 @@ class Path:
     ) -> None:
         self.objective, self.limit, self.rng = objective, limit, rng
         self.n_outputs, self.n_rows = objective.targets.shape
-        self.workshop = Workshop(data, library.tables.functions)
+        self.workshop = Workshop(data, library.tables.functions, linear.column_type(objective))
         self.breeder = Breeder(library, self.workshop.evaluate, objective, effort, rng)
         self.stages: list[Stage] = []
         self.ridge, self.price, self.refund = _FIRST_RIDGE, 0.0, math.inf
@@ -73,7 +73,7 @@ class Path:
             self.workshop.term(node, self.breeder.stock[:1], _REUSE_NATS) for node in effort.hints
         )
         self._hints = [term for term in hints if term and self.workshop.is_safe(term)]
-        self._intercepts = Design.of_intercepts(self.n_outputs, self.n_rows)
+        self._intercepts = Design.of_intercepts(objective)
         self._failures = 0
         self._visited: set[frozenset[tuple[Node, int]]] = set()
         self._shapes: dict[Term, int] = {}
@@ -88,6 +88,11 @@ class Path:
     @property
     def _is_exact(self) -> bool:
         return self.objective.is_regression and self.objective.noise <= EXACT
+
+    def retire(self) -> None:
+        """Let go of all that a next step would need. The stages remain."""
+        del self.breeder, self.workshop, self.design, self.fit, self.uses
+        del self._shapes, self._pinned_until
 
     def take_over(self, stages: list[Stage]) -> None:
         """Carry on from the last of another path's stages, and keep the rest as history."""

@@ -9,7 +9,7 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.rule import Function
-from rulec.search.additive.linear import Design
+from rulec.search.additive.linear import Design, column_type
 from rulec.search.additive.path import Stage
 from rulec.search.additive.terms import Term
 from rulec.search.digits import shortest_near
@@ -67,7 +67,7 @@ class Rows:
         with np.errstate(all="ignore"):
             values = (self.evaluate(term.node) - term.mean) * (1 / term.deviation)
         values[np.isnan(values)] = 0
-        return values.clip(-1e12, 1e12, out=values)
+        return values.clip(-1e12, 1e12, out=values).astype(column_type(self.objective), copy=False)
 
     def design(self, stage: Stage) -> Design:
         known = self._values  # The last stage's, since the next shares most of its terms.
@@ -75,7 +75,7 @@ class Rows:
             term: known[term] if term in known else self._standard(term) for term, _ in stage.uses
         }
         columns = [self._values[use.term] for use in stage.uses]
-        intercepts = Design.of_intercepts(*self.objective.targets.shape)
+        intercepts = Design.of_intercepts(self.objective)
         return intercepts.widened(columns, [use.output for use in stage.uses], stage.ridge)
 
     def scores(self, stage: Stage) -> Floats:

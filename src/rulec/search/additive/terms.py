@@ -80,9 +80,9 @@ def _simpler_forms(node: Node) -> list[Node]:
 class Workshop:
     """Turns the kernel's expressions into terms for one set of rows."""
 
-    def __init__(self, data: Dataset, functions: Sequence[Function]) -> None:
+    def __init__(self, data: Dataset, functions: Sequence[Function], column_type: type) -> None:
         self.evaluate = Evaluator(data.signature, data.columns, functions)
-        self.functions = functions
+        self.functions, self.column_type = functions, column_type
         self.shares = data.weights / data.weights.sum()
         self._ranges: dict[Node, Interval] = {}
 
@@ -95,7 +95,9 @@ class Workshop:
         if not 1e-12 * abs(mean) < deviation < math.inf:
             return None
         values *= 1 / deviation
-        return Term(node, codons, nats, values, mean, deviation)
+        return Term(
+            node, codons, nats, values.astype(self.column_type, copy=False), mean, deviation
+        )
 
     def finished(self, term: Term, tolerance: float) -> Term | None:
         """The term with short constants and no pole near the data, if it can be made so.
@@ -111,7 +113,7 @@ class Workshop:
 
     def is_safe(self, term: Term) -> bool:
         low, high = self._bounds(term.node, _GROWTH_MARGIN)
-        return bool(high - low <= _MOST_GROWTH * term.deviation * np.ptp(term.values))
+        return bool(high - low <= _MOST_GROWTH * term.deviation * float(np.ptp(term.values)))
 
     def _bounds(self, root: Node, margin: float) -> Interval:
         leaves = {}
