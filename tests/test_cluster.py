@@ -89,5 +89,12 @@ def test_an_error_in_a_job_comes_back_as_a_message(client, rulec):
     assert "no rule of at most 1 nodes" in result.stderr
 
 
+def test_a_cluster_without_workers_is_named(rulec, monkeypatch):
+    monkeypatch.setattr("rulec.jobs._PATIENCE_SECONDS", 3)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        result = rulec("cv", WINE, "--scheduler", cluster.scheduler_address, status=2)
+    assert "has no workers" in result.stderr
+
+
 def test_a_bad_address_is_named(rulec):
     assert "cannot reach" in rulec("fit", WINE, "--scheduler=nonsense://x", status=2).stderr

@@ -98,6 +98,7 @@ def test_other_formats(tmp_path):
         ('a,y\n"1,234",1\n"2,500",2\n', "decimal or a thousands separator"),
         ("a,b,y\n1,2,1\n3,4,2\n5,1\n6,7,2\n", "line 4: 2 cells, not 3"),
         ("a,b,y\n1,2,1\n3,4,2\n5,1,5,1\n6,7,2\n", "line 4: 4 cells, not 3"),
+        ('a,b,y\n1,"p,q",\n3,"r,s",2\n5,"t,u"\n6,v,2\n', "line 4: 2 cells, not 3"),
         ("a,a,y\n1,2,1\n3,4,2\n", "more than one column named 'a'"),
         ("a,y\n1,same\n2,same\n", "only one class"),
         ("a,y\n", "no rows"),

@@ -58,7 +58,8 @@ def working(threads: int, scheduler: str | None = None) -> Iterator[None]:
 def _cluster(address: str) -> Iterator[None]:
     try:
         import dask
-        from distributed import Client, KilledWorker
+        from distributed import CancelledError, Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError:
         raise RulecError("a scheduler needs Dask; install rulec with its `dask` extra") from None
     try:
@@ -74,6 +75,10 @@ def _cluster(address: str) -> Iterator[None]:
             yield
         except KilledWorker:
             raise RulecError("one job killed several workers; they may need more memory") from None
+        except TimeoutError:
+            raise RulecError(f"the Dask scheduler at {address} has no workers") from None
+        except (CancelledError, CommClosedError):
+            raise RulecError(f"lost the connection to the Dask scheduler at {address}") from None
 
 
 def run_jobs(jobs: Sequence[Callable[[], T]], prefer: str = "threads") -> Iterator[T]:

@@ -122,14 +122,19 @@ def _open(path: Path) -> Any:
 
 
 class Library:
-    """The kernel compiled for a grammar. Wherever it is unpickled, it is built for that machine."""
+    """The kernel for a grammar. Each machine that it is sent to builds its own, on first use."""
 
     def __init__(self, tables: Tables, with_slopes: bool = False) -> None:
         self.tables, self._with_slopes = tables, with_slopes
-        self.calls = _open(cached_library(kernel_source(tables, with_slopes)))
+        self._calls: Any = None
 
     def __reduce__(self) -> tuple[object, ...]:
         return Library, (self.tables, self._with_slopes)
+
+    def load(self) -> Any:
+        if self._calls is None:
+            self._calls = _open(cached_library(kernel_source(self.tables, self._with_slopes)))
+        return self._calls
 
 
 def _point(job: Any, arrays: dict[str, Array | None]) -> None:
@@ -183,12 +188,14 @@ class Kernel:
         arrays = {"genomes": genomes.codons, "constants": genomes.constants, "reports": reports}
         _point(job, arrays := arrays | outputs)
 
+        calls = self.library.load()
+
         def work(_kept_alive: object = arrays) -> None:  # A helper may outlive an interruption.
             try:
                 scratch = self._idle_scratch.pop()
             except IndexError:
-                scratch = np.zeros(self.library.calls.rulec_scratch_size(), np.uint8)
-            self.library.calls.rulec_work(job, _FFI.from_buffer(scratch.data))
+                scratch = np.zeros(calls.rulec_scratch_size(), np.uint8)
+            calls.rulec_work(job, _FFI.from_buffer(scratch.data))
             self._idle_scratch.append(scratch)
 
         per_genome = job.length if task in ("MAP", "DECODE") else job.length + job.rows

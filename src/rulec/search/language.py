@@ -77,6 +77,7 @@ def library_for(run: Run, tables: Tables, with_slopes: bool = False) -> Library:
     """The compiled kernel. Building it, the first time, is not charged to the time limit."""
     started = time.monotonic()
     library = Library(tables, with_slopes)
+    library.load()
     run.monitor.deadline += time.monotonic() - started
     return library
 

@@ -41,7 +41,8 @@ def delimited_batches(
         ]
         yield replace(blank, columns=columns, lines=lines + line + 1)
         if amounts is None:
-            amounts = {index for index, cells in enumerate(columns) if _are_amounts(cells)}
+            numeric = (i for i, cells in enumerate(columns) if not isinstance(cells, Text))
+            amounts = {index for index in numeric if _are_amounts(frame[:, index])}
         line, n_rows = line + text.count("\n"), n_rows + len(lines)
     if layout.stated and (layout.width - 1, n_rows) != layout.stated:
         features, count = layout.stated
@@ -67,9 +68,10 @@ def _whole_rows(blocks: Iterable[str], layout: Layout) -> Iterator[str]:
         yield held
 
 
-def _are_amounts(cells: Cells) -> bool:
-    """Too varied for classes or categories, so that later blocks can skip the cells' spelling."""
-    return not isinstance(cells, Text) and len(np.unique(cells[:2000])) > MAX_CATEGORIES
+def _are_amounts(cells: pl.Series) -> bool:
+    """Plain numbers, too varied for classes or categories, so that their spelling is no matter."""
+    numbers = cells.filter(cells != "").cast(pl.Float64, strict=False)
+    return not numbers.has_nulls() and numbers[:2000].n_unique() > MAX_CATEGORIES
 
 
 def _parsed(
@@ -93,9 +95,8 @@ def _parsed(
     frame = frame.with_columns(words.str.strip_chars().fill_null(""))
     is_filled = frame.select(words != "", pl.col(pl.Float64).is_not_null())
     lines = is_filled.select(pl.any_horizontal(pl.all())).to_series().arg_true()
-    has_quotes = layout.quote in text
     if (
-        has_quotes
+        layout.quote in text
         and frame.select(
             pl.any_horizontal(words.str.contains(layout.quote, literal=True).any())
         ).item()
@@ -104,8 +105,11 @@ def _parsed(
     if is_filled[frame.columns[-1]].any():
         return None
     if not is_filled[frame.columns[-2]].gather(lines).all():  # A row may be short.
-        counts = pl.Series(text.split("\n")).str.count_matches(layout.separator, literal=True)
-        if has_quotes or (counts.gather(lines) < layout.width - 1).any():
+        bare = pl.Series([text]).str.replace_all(
+            f"{layout.quote}[^{layout.quote}]*{layout.quote}", ""
+        )
+        counts = bare.str.split("\n")[0].str.count_matches(layout.separator, literal=True)
+        if (counts.gather(lines) < layout.width - 1).any():
             return None
     return frame if len(lines) == len(frame) else frame[lines], lines.to_numpy().astype(np.int64)
 
