@@ -9,7 +9,7 @@ from common import average
 from rulec.table.target import error
 from rulec.validation import splits
 
-LIMITS = (8, 12, 18, 27, 40, 60, 90, np.inf)
+LIMITS = (12, 18, 27, 40, 60, 90, np.inf)
 PEERS = {
     "cart": "pruned tree",
     "figs": "FIGS",
@@ -18,7 +18,10 @@ PEERS = {
     "lightgbm": "LightGBM",
     "forest": "random forest",
 }
-_AXES = {"classification": "Mean percent wrong", "regression": "Relative squared error"}
+_AXES = {
+    "classification": {"ylabel": "Mean percent wrong", "ylim": (10, 18)},
+    "regression": {"ylabel": "Relative squared error", "ylim": (0.09, 0.32)},
+}
 
 
 def front_of(data_set, folds):
@@ -44,7 +47,7 @@ def draw(fronts, peers, path):
     """`fronts` pairs each data set with its `front_of`."""
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "rulec", "font.size": 10}
     figure, panels = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-    for panel, (task, measure) in zip(panels, _AXES.items(), strict=True):
+    for panel, (task, axis) in zip(panels, _AXES.items(), strict=True):
         sets, points = zip(*(pair for pair in fronts if pair[0].task == task), strict=True)
         errors, sizes = np.transpose(points)
         curve = [(median(n), average(task, e)) for n, e in zip(sizes, errors, strict=True)]
@@ -57,10 +60,10 @@ def draw(fronts, peers, path):
                 place = median(peers[each.name, peer][1] for each in sets), average(task, errors)
                 panel.plot(*place, "s", color="#666", markersize=5)
                 _label(panel, name, place, "#444")
-        panel.set(xscale="log", xlim=(5, 4e6), xlabel="Median size, in nodes", ylabel=measure)
+        panel.set(xscale="log", xlim=(7, 2e6), xlabel="Median size, in nodes", **axis)
         panel.set_title(f"{len(sets)} {task} sets")
         panel.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, metadata={"Date": None})
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def _label(panel, text, place, colour):

@@ -11,6 +11,8 @@ from helpers import ROOT
 
 from rulec.rule.operators import OPERATORS
 
+RUNNABLE = re.compile("^```(sh|python)$", re.MULTILINE)
+
 
 def operator_table():
     lines = ["| Name | Meaning | Other names |", "| --- | --- | --- |"]
@@ -24,12 +26,20 @@ def test_the_operator_reference_is_current():
     assert operator_table() in (ROOT / "docs/grammars.md").read_text(), operator_table()
 
 
-@pytest.mark.parametrize("page", ["cli", "python", "grammars", "embedding"])
+PAGES = [
+    p
+    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if RUNNABLE.search(p.read_text())
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     runners, ran = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}, 0
-    text = (ROOT / f"docs/{page}.md").read_text()
+    # This environment stands in for the one that the README sets up, and is running its tests.
+    text = re.sub(r"python3 -m venv .* && \.venv/bin/(pytest)?", "", page.read_text())
     for language, name, body in re.findall(r"(?ms)^```(\w+) ?(\S*)\n(.*?)^```", text):
         if name:
             (tmp_path / name).write_text(body)

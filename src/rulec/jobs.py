@@ -59,7 +59,7 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         import dask
         from distributed import CancelledError, Client, KilledWorker
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
     except ImportError:
         raise RulecError("a scheduler needs Dask; install rulec with its `dask` extra") from None
     try:

@@ -78,4 +78,5 @@ def vectorised(rule: Rule) -> Elite:
 
 @lru_cache(maxsize=8)
 def _vectorised(rule: Rule) -> Elite:
-    return compile_rules([rule], [*tuned_flags(), "-O3"])[0]
+    # -O3 takes longer, and pays only by unrolling the loop that picks among many classes.
+    return compile_rules([rule], [*tuned_flags(), *["-O3"] * (len(rule.score_names) > 1)])[0]

@@ -30,6 +30,7 @@ def delimited_batches(
     body = pieces[-1] if len(pieces) > layout.skipped_lines else ""
     del first, pieces
     line, n_rows = layout.skipped_lines, 0
+    # The first block shows which columns can be parsed straight to numbers, until that fails.
     amounts: set[int] | None = None
     for text in _whole_rows(map(layout.tidied, chain([body], rest)), layout):
         parsed = _parsed(text, layout, amounts) if amounts else None
