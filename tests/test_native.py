@@ -1,11 +1,13 @@
 """The kernel cache, other compilers, and an installed copy."""
 
+import gc
 import os
 import subprocess
 import sys
 import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, WINE, wine
@@ -93,6 +95,15 @@ def test_memory_does_not_grow_with_generations():
 
     peak(5)
     assert peak(2000) < peak(50) + 300_000
+
+
+def test_compiled_elites_are_unloaded():
+    def mappings():
+        RuleClassifier(method="gail").fit(*wine())
+        gc.collect()
+        return Path("/proc/self/maps").read_text().count("elites.so")
+
+    assert mappings() == mappings()
 
 
 def test_a_wheel_works_outside_the_checkout(tmp_path):

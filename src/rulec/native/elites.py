@@ -20,7 +20,6 @@ from rulec.threads import shared_map, slices
 _RUNNERS = "void (*elites[])(const double *const *, const long *, long, double *)"
 _SLICE_ROWS = 1 << 14
 _FFI = FFI()
-_FFI.cdef(f"extern {_RUNNERS};")
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,9 @@ def compile_exports(exports: Sequence[Export], flags: Sequence[str] = ("-O0",)) 
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
         path = Path(folder, "elites.so")
         compile_library("\n".join(sources), ["-std=c99", *flags, "-ffp-contract=off"], path)
-        library = _FFI.dlopen(str(path))
+        loader = FFI()  # Its own, since a library stays loaded for as long as its FFI lives.
+        loader.cdef(f"extern {_RUNNERS};")
+        library = loader.dlopen(str(path))
     return [Elite(each, library, position) for position, each in enumerate(exports)]
 
 

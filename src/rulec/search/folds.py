@@ -68,8 +68,9 @@ def inner_splits(data: Dataset, parts: int, at_most: int | None = None) -> list[
 
 
 def tail_split(data: Dataset, parts: int) -> Split:
-    """The last part of many rows is held out. Their order is random, and nothing is copied."""
-    if data.counts.max() > 1:
+    """The last part of many rows is held out. Their order is random, and nothing is copied.
+    Repeated rows and rare classes have to be dealt evenly instead."""
+    if data.counts.max() > 1 or (data.n_classes and np.bincount(data.target).min() < 50):
         return inner_splits(data, parts, 1)[0]
     cut = len(data) - len(data) // parts
     return Split(data.rows(slice(cut)), data.rows(slice(cut, None)), np.arange(len(data)) >= cut)
