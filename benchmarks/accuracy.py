@@ -50,10 +50,7 @@ def report(part, task, arguments, fronts):
             fronts.append((data_set, front_of(data_set, folds)))
         points = [fold.model.point for fold in folds]
         errors = [pooled_error(folds), sum(point.estimated_error for point in points) / len(points)]
-        errors += [
-            peers[data_set.name, name][0] / (100 if task == "classification" else 1)
-            for name in names
-        ]
+        errors += [data_set.peer_error(peers, name) for name in names]
         sizes = [median(point.n_nodes for point in points), peers[data_set.name, names[0]][1]]
         rows.append(
             [*map(data_set.measure, errors), *sizes, median(fold.seconds for fold in folds)]

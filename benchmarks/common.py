@@ -24,6 +24,10 @@ class DataSet(NamedTuple):
         target = read_target(table, task=self.task)
         return split_target(table, target), target
 
+    def peer_error(self, peers, peer):
+        """From `peer_results`, as a share of wrong classes or a mean squared error."""
+        return peers[self.name, peer][0] / (100 if self.task == "classification" else 1)
+
     def measure(self, error):
         """Percent wrong, or mean squared error over the variance with a floor of 0.001."""
         if self.task == "classification":

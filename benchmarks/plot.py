@@ -7,7 +7,7 @@ import numpy as np
 from common import average
 
 from rulec.table.target import error
-from rulec.validation import splits
+from rulec.validation import answers_of, splits
 
 LIMITS = (12, 18, 27, 40, 60, 90, np.inf)
 PEERS = {
@@ -33,10 +33,7 @@ def front_of(data_set, folds):
         for fold, (_, test) in zip(folds, splits(target, 10, 0), strict=True):
             within = sum(point.n_nodes <= limit for point in fold.model.front) - 1
             model = fold.model.at_point(min(max(within, 0), fold.model.chosen))
-            answers.append(model.predict(table.rows(test)))
-            if target.classes:
-                codes = [target.classes.index(name) for name in model.signature.classes]
-                answers[-1] = np.take(codes, answers[-1])
+            answers.append(answers_of(model, table.rows(test), target))
             sizes.append(model.point.n_nodes)
         pooled = error(np.concatenate(answers), truth, bool(target.classes))
         points.append((data_set.measure(pooled), median(sizes)))
@@ -55,8 +52,7 @@ def draw(fronts, peers, path):
         _label(panel, "rulec", curve[-1], "#1f5fbf")
         for peer, name in PEERS.items():
             if all((each.name, peer) in peers for each in sets):
-                scale = 100 if task == "classification" else 1
-                errors = [each.measure(peers[each.name, peer][0] / scale) for each in sets]
+                errors = [each.measure(each.peer_error(peers, peer)) for each in sets]
                 place = median(peers[each.name, peer][1] for each in sets), average(task, errors)
                 panel.plot(*place, "s", color="#666", markersize=5)
                 _label(panel, name, place, "#444")

@@ -54,12 +54,16 @@ def run_fold(
     model = fit(data, options)
     seconds = time.perf_counter() - started
     held = table.rows(test)
-    predictions = model.predict(held)
-    if target.classes:  # A fold may lack a rare class, which shifts its indices.
-        predictions = np.take(
-            [target.classes.index(c) for c in model.signature.classes], predictions
-        )
+    predictions = answers_of(model, held, target)
     return Fold(model, predictions, target.values[test], seconds, model.uncovered(held))
+
+
+def answers_of(model: Model, table: Table, target: Target) -> Array:
+    """In the target's terms. A fold may lack a rare class, which shifts its own indices."""
+    answers = model.predict(table)
+    if not target.classes:
+        return answers
+    return np.take([target.classes.index(name) for name in model.signature.classes], answers)
 
 
 def cross_validate(

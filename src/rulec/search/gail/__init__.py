@@ -33,15 +33,18 @@ def search(run: Run) -> Outcome:
     sample = capped(run.data, _MOST_ROWS)
     lists, genes = _guided(run, with_evidence_weights(sample))
     drafts: list[tuple[list[Clause], int]] = []
+    rules: list[Rule] = []
     while True:
         draft = merged(lists.clauses(genes)), lists.otherwise(genes)
-        if list_rule(*draft, sample).size <= run.max_nodes:
+        if (rule := list_rule(*draft, sample)).size <= run.max_nodes:
             drafts.append(draft)
+            rules.append(rule)
         if not genes or (drafts and run.monitor.should_stop()):
             break
         for _ in range(1 + (len(genes) // _FRONT_POINTS) * bool(drafts)):
             genes = lists.without_weakest(genes)
-    rules = shared_map(lambda draft: list_rule(*draft, run.data), drafts)
+    if len(sample) < len(run.data):  # A rule's notes count every row.
+        rules = shared_map(lambda draft: list_rule(*draft, run.data), drafts)
     return Outcome([Candidate(rule) for rule in rules if rule.size <= run.max_nodes], chosen=0)
 
 
