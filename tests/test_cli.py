@@ -83,7 +83,7 @@ def test_written_rules_are_scored_and_refitted(rulec):
     )
 
 
-@pytest.mark.parametrize("table", ["u,y\n3,2.5\n", "u,y\n3,2\n3,3\n3,2.5\n", "u,y\n1,2.5\n2,2.5\n"])
+@pytest.mark.parametrize("table", ["u,y\n1,2\n1,3\n2,2.5\n", "u,y\n1,2.5\n2,2.5\n"])
 def test_a_table_with_nothing_to_learn_gives_the_mean(rulec, table):
     assert rulec("fit", "-", stdin=table).stdout.startswith("value = 2.5;")
 
@@ -137,7 +137,7 @@ def test_damaged_models_are_refused(rulec):
     forged["checksum"] = checksum(forged)
     for content, message in [
         (text[:500], "cut short"),
-        (text.replace('"version": 1', '"version": 2'), "newer rulec"),
+        (text.replace('"version": 1', '"version": 99'), "newer rulec"),
         (text.replace('"n_rows": ', '"n_rows": 1'), "edited"),
         (json.dumps(forged), "damaged"),
     ]:

@@ -1,5 +1,6 @@
 """What changes with size changes no result: batches, threads, compiled predictions, restarts."""
 
+import gzip
 import threading
 import tracemalloc
 
@@ -11,9 +12,9 @@ from joblib import Parallel, delayed
 
 from rulec import RulecError, RuleClassifier, RuleRegressor
 from rulec.rule.operators import OPERATORS
+from rulec.table.columns import type_column
 from rulec.table.numbers import as_numbers
 from rulec.table.read import read_batches, read_table
-from rulec.table.table import Text
 from rulec.threads import Team, shared_map, slices, team_size, thread_count
 
 FRAME = mixed(3000)[0].assign(amount=np.random.default_rng(0).random(3000).round(5))
@@ -32,17 +33,16 @@ FILES = {
     "late gap": FRAME.assign(amount=FRAME.amount.mask(LATE)).to_csv(index=False, na_rep="NA"),
     "late word": FRAME.assign(code=np.where(LATE, "x", "1.50")).to_csv(index=False),
     "gaps in the last column": FRAME.iloc[:, :3].to_csv(index=False),
+    "comments and a footer": CLEAN.replace("small\n", "small\n# note\n") + "End,3\n",
+    "units": FRAME.assign(amount=FRAME.amount.map("{} kg".format)).to_csv(index=False),
+    "gzip": gzip.compress(CLEAN.encode()),
     "spaces": FRAME.to_csv(index=False, sep=" ", na_rep="?"),
 }
 
 
 def cells(table):
-    return [
-        [column.levels[code] for code in column.codes]
-        if isinstance(column, Text)
-        else list(map(str, column))
-        for column in table.columns
-    ]
+    typed = (type_column(table, i, name == "code") for i, name in enumerate(table.names))
+    return [(item.feature, item.left_out, list(map(str, item.values))) for item in typed]
 
 
 @pytest.fixture

@@ -2,6 +2,13 @@
 
 import gc
 import os
+import sys
+
+
+def _buffer_output() -> None:
+    """Under PYTHONUNBUFFERED, Python drops whatever a short write leaves. A buffer retries it."""
+    encoding, errors = getattr(sys.stdout, "encoding", None), getattr(sys.stdout, "errors", None)
+    sys.stdout = open(1, "w", encoding=encoding, errors=errors, closefd=False)  # noqa: SIM115
 
 
 def run() -> None:
@@ -10,7 +17,13 @@ def run() -> None:
     from rulec.cli import main
 
     try:
+        _buffer_output()
         main(prog_name="rulec")
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        print(f"Error: cannot write: {error.strerror or error}{where}", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try again as it exits.
+        sys.exit(2)
     finally:
         gc.freeze()  # Spares the collections at exit.
 

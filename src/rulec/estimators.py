@@ -1,6 +1,8 @@
 """scikit-learn estimators."""
 
+import itertools
 import logging
+import re
 import warnings
 from copy import copy
 from dataclasses import replace
@@ -29,11 +31,12 @@ from rulec.model import LEAST_COMPILED_ROWS, Model, Point
 from rulec.options import METHODS, SETTINGS, Options, resolved
 from rulec.rule.rule import Rule
 from rulec.search.run import Monitor
-from rulec.table.dataset import build_dataset
+from rulec.table.dataset import build_dataset, split_target
 from rulec.table.frames import cells_of, from_array, from_frame, is_frame, text_of
+from rulec.table.gaps import with_gap_codes
 from rulec.table.numbers import as_numbers
-from rulec.table.table import Table, positional_names
-from rulec.table.target import Target
+from rulec.table.table import Table
+from rulec.table.target import Target, read_target
 from rulec.threads import Team, thread_count
 
 
@@ -53,8 +56,13 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _target(self, y: Array, name: str) -> Target:
+    def _with_target(self, table: Table, y: Array, name: str) -> tuple[Table, Target]:
+        """Both with their gap codes known."""
         raise NotImplementedError
+
+    @property
+    def _gap_codes(self) -> list[object] | None:
+        return None if self.missing is None else np.array(self.missing, object).ravel().tolist()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn a rule. X is an array or a frame, and may hold text and missing values."""
@@ -62,16 +70,24 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise RulecError("fitting requires y to be passed, but the target y is None")
         name = getattr(y, "name", None)
-        name = name if isinstance(name, str) and name and name not in table.names else "target"
-        target = self._target(column_or_1d(y, warn=True), name)
+        name, y = name if isinstance(name, str) else "", column_or_1d(y, warn=True)
+        if not name or name in table.names:
+            name = next(
+                n for count in itertools.count() if (n := "target" + "_" * count) not in table.names
+            )
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, dtype=np.float64, ensure_2d=False)
             if sample_weight.ndim != 1 or (sample_weight < 0).any():
                 raise RulecError("sample_weight must be one number per row, none negative")
-        check_consistent_length(np.empty(len(table)), target.values, sample_weight)
+        check_consistent_length(np.empty(len(table)), y, sample_weight)
         with Team(thread_count(resolved(self).n_jobs)):
+            table, target = self._with_target(table, y, name)
             data = build_dataset(
                 table, target, sample_weight=sample_weight, class_weight=self.class_weight
+            )
+        for notice in table.notices:
+            warnings.warn(
+                re.sub(r"--missing=([-+.\de]*\d)?", r"missing=[\1]", notice), stacklevel=2
             )
         for column, reason in data.left_out.items():
             if reason not in ("constant", "empty"):
@@ -82,7 +98,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         self.model_ = model
         names = [feature.name for feature in model.signature.features]
         self.n_features_in_ = len(names)
-        if names != positional_names(len(names)):
+        if model.signature.has_names:
             self.feature_names_in_ = np.array(names, object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
@@ -95,16 +111,17 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> Table:
         """Frames are matched by name, where the rule has names. All else is by position."""
-        features, table = self._fitted.signature.features, _table(X)
-        is_named = any(feature.name in table.names for feature in features)
-        if table.has_header and (is_named or hasattr(self, "feature_names_in_")):
-            return table
-        if len(table.names) != len(features):
-            raise RulecError(
-                f"X has {len(table.names)} features, but {type(self).__name__} "
-                f"is expecting {len(features)} features as input"
-            )
-        return replace(table, has_header=False)
+        signature, table = self._fitted.signature, _table(X)
+        if not (table.has_header and signature.has_names):
+            table = replace(table, has_header=False)
+            if len(table.names) != len(signature.features):
+                raise RulecError(
+                    f"X has {len(table.names)} features, but {type(self).__name__} "
+                    f"is expecting {len(signature.features)} features as input"
+                )
+        for notice in self._fitted.unmatched().count(table).notices():
+            warnings.warn(notice, stacklevel=4)
+        return table
 
     def _answers(self, X: Any) -> Array:
         table = self._rows(X)
@@ -157,9 +174,9 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
 class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
     """Learns a small rule that picks a class. docs/python.md lists the parameters."""
 
-    def _target(self, y: Array, name: str) -> Target:
+    def _with_target(self, table: Table, y: Array, name: str) -> tuple[Table, Target]:
         if y.dtype == object:
-            if any(text_of(cell) in ("", "nan", "<NA>") for cell in set(y)):
+            if not all(map(text_of, set(y))):
                 raise RulecError("y has missing labels; drop those rows")
             y = np.array(y.tolist())
         assert_all_finite(y, input_name="y")
@@ -167,7 +184,8 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
         classes = np.unique(y)
         if classes.dtype.kind not in "biufUT":
             raise RulecError(f"labels must be text, numbers or truth values, not {classes.dtype}")
-        return Target(name, classes.searchsorted(y).astype(np.float64), tuple(classes.tolist()))
+        codes = classes.searchsorted(y).astype(np.float64)
+        return with_gap_codes(table, self._gap_codes), Target(name, codes, tuple(classes.tolist()))
 
     @property
     def classes_(self) -> Array:
@@ -184,12 +202,14 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
 class RuleRegressor(RegressorMixin, _RuleEstimator):  # type: ignore[misc]
     """Learns a small rule that gives a number. docs/python.md lists the parameters."""
 
-    def _target(self, y: Array, name: str) -> Target:
+    def _with_target(self, table: Table, y: Array, name: str) -> tuple[Table, Target]:
         cells = cells_of(y.astype(np.float64) if y.dtype == bool else y)
-        values = as_numbers(Table([name], [cells], "y"), 0)
-        if not np.isfinite(values).all():
+        if not np.isfinite(as_numbers(Table([name], [cells], "y"), 0)).all():
             raise RulecError("Input y contains NaN or infinity; drop those rows")
-        return Target(name, values)
+        whole = replace(table, names=[*table.names, name], columns=[*table.columns, cells])
+        whole = with_gap_codes(whole, self._gap_codes)
+        target = read_target(whole, name, "regression")
+        return split_target(whole, target), target
 
     def predict(self, X: Any) -> Floats:
         return self._answers(X)

@@ -3,7 +3,7 @@
 import os
 import secrets
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -37,12 +37,15 @@ def read_bytes(path: PathLike, limit: int = -1) -> bytes:
 
 
 def decode(content: bytes, name: PathLike) -> str:
-    from charset_normalizer import from_bytes
+    """By its byte-order mark, else as UTF-8, else as Windows-1252."""
+    from bs4.dammit import UnicodeDammit
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if match is None or "\0" in str(match):
+    # Latin-1 takes any bytes, so the library never gets as far as guessing.
+    found = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    text = found.unicode_markup or ""
+    if found.original_encoding == "latin-1" or "\0" in text:
         raise RulecError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252")
-    return str(match)
+    return text
 
 
 def text_blocks(file: BinaryIO, start: bytes, size: int, name: PathLike) -> Iterator[str]:
@@ -98,23 +101,31 @@ def _start_of(path: PathLike) -> bytes:
 
 def write_atomically(path: PathLike, text: str) -> None:
     """Leave either the old file or the whole new one."""
-    check_writable(path)
+    write_together({Path(path): text})
+
+
+def write_together(texts: Mapping[Path, str]) -> None:
+    """No file is replaced until all are on the disk, so a full one leaves no mismatched set."""
+    drafts: dict[Path, Path] = {}
     try:
-        if Path(path).exists() and not Path(path).is_file():  # A device or pipe is not replaced.
-            Path(path).write_text(text, encoding="utf-8")
-            return
-        target = Path(path).resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".rulec-{secrets.token_hex(6)}")
-        try:
+        for path, text in texts.items():
+            check_writable(path)
+            if path.exists() and not path.is_file():  # A device or pipe is not replaced.
+                path.write_text(text, encoding="utf-8")
+                continue
+            target = path.resolve()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = drafts[target] = target.with_name(f".rulec-{secrets.token_hex(6)}")
             with draft.open("x", encoding="utf-8", newline="\n") as file:
                 if target.exists():
                     draft.chmod(target.stat().st_mode)
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        for path, draft in drafts.items():
+            draft.replace(path)
     except OSError as error:
         raise RulecError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)

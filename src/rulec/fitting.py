@@ -34,7 +34,7 @@ from rulec.table.dataset import Dataset
 from rulec.threads import thread_count
 
 _MOST_REFIT_ROWS = 20_000
-_NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume")
+_NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume", "missing")
 
 
 def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Model:

@@ -11,10 +11,10 @@ from rulec.errors import RulecError
 from rulec.rule import evaluate
 from rulec.rule.rule import Rule
 from rulec.rule.signature import Signature
-from rulec.table.schema import encode
+from rulec.table.schema import Unmatched, encode, known_target
 from rulec.table.spread import Spread
 from rulec.table.table import Table
-from rulec.table.target import error, known_target
+from rulec.table.target import error
 
 LEAST_COMPILED_ROWS = 500_000
 """On this many rows, building a rule's C and running it is quicker than NumPy."""
@@ -64,6 +64,15 @@ class Model:
     def _columns(self, table: Table) -> Columns:
         return encode(table, self.signature, self.rule.used_columns)
 
+    def unmatched(self) -> Unmatched:
+        return Unmatched(self.signature, self.rule.used_columns)
+
+    def private(self) -> "Model":
+        """With no value of a column that none of its rules uses."""
+        signature = self.signature.restricted(self.spreads)
+        front = (p._replace(rule=replace(p.rule, signature=signature)) for p in self.front)
+        return replace(self, front=tuple(front))
+
     def predict(self, table: Table) -> Array:
         """Class indices, or values."""
         columns = self._columns(table)
@@ -92,8 +101,8 @@ class Model:
             raise RulecError(f"no row of {table.source} has a target")
         return table if is_known.all() else table.rows(is_known), truth[is_known]
 
-    def error(self, predictions: Array, truth: Floats) -> float:
-        return error(predictions, truth, bool(self.signature.classes))
+    def error(self, predictions: Array, truth: Floats, weights: Floats | None) -> float:
+        return error(predictions, truth, bool(self.signature.classes), weights)
 
     def facts(self) -> list[str]:
         """The rule's size and errors, as sentences."""

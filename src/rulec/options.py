@@ -51,6 +51,7 @@ class Options:
     )
     resume: bool = _setting("Go on from where the same fit was killed or stopped.", bool)
     class_weight: Any = _setting("`balanced` gives every class equal weight.", object)
+    missing: Any = _setting("The table's own codes for a missing value.", object)
     population: int = _setting(
         "Individuals in a generation.",
         int,

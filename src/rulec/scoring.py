@@ -31,6 +31,12 @@ def scored_model(outcome: Outcome, data: Dataset, predictors: Sequence[Predictor
     points = shared_map(scored, range(len(predictors))[::-1])[::-1]
     best = min(points, key=lambda point: (point.training_error, point.n_nodes))
     chosen = best if outcome.chosen is None else points[outcome.chosen]
+    # An overfitted rule must not carry a column of names into a model that seems to have none.
+    unread = {c for c, item in enumerate(data.signature.features) if item.categories}
+    unread -= set(chosen.rule.used_columns)
+    points = [
+        p for p in points if p.n_nodes <= chosen.n_nodes or unread.isdisjoint(p.rule.used_columns)
+    ]
     front: list[Point] = []
     for point in sorted(points, key=lambda p: (p.n_nodes, p is not chosen, p.training_error)):
         is_larger = not front or point.n_nodes > front[-1].n_nodes
@@ -43,7 +49,9 @@ def scored_model(outcome: Outcome, data: Dataset, predictors: Sequence[Predictor
     index = next(index for index, point in enumerate(front) if point is chosen)
     used = sorted({column for point in front for column in point.rule.used_columns})
     spreads = dict(zip(used, shared_map(spread_of, [data.columns[c] for c in used]), strict=True))
-    return Model(tuple(front), index, {}, data.n_rows, data.baseline, spreads, is_weighted)
+    return Model(
+        tuple(front), index, {}, data.n_rows, data.baseline, spreads, is_weighted
+    ).private()
 
 
 def _compiled(outcome: Outcome, n_rows: int) -> list[Predictor]:

@@ -13,11 +13,12 @@ from rulec.model import Model, Point
 from rulec.rule.node import Node, const, walk
 from rulec.rule.operators import OPERATORS
 from rulec.rule.rule import Function, Rule, Step
-from rulec.rule.signature import Feature, Signature
+from rulec.rule.signature import Feature, Notation, Signature
 from rulec.rule.verify import verify
 from rulec.table.spread import SHARES, Spread
+from rulec.table.table import positional_names
 
-FORMAT, VERSION = "rulec model", 1
+FORMAT, VERSION = "rulec model", 2
 _FIELDS = {
     "feature": ("column",),
     "missing": ("column",),
@@ -36,10 +37,11 @@ def check_model_path(path: PathLike) -> None:
 
 def save(model: Model, path: PathLike) -> None:
     check_model_path(path)
+    model = model.private()
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "signature": asdict(model.signature),
+        "signature": asdict(model.signature, dict_factory=_without_defaults),
         "settings": model.settings,
         "n_rows": model.n_rows,
         "is_weighted": model.is_weighted,
@@ -52,6 +54,12 @@ def save(model: Model, path: PathLike) -> None:
     document["checksum"] = checksum(document)
     lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
     write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def _without_defaults(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A notation lists only what it knows, since a wide table has thousands."""
+    defaults = vars(Notation())
+    return {key: value for key, value in fields if key not in defaults or value != defaults[key]}
 
 
 def checksum(document: dict[str, Any]) -> str:
@@ -100,19 +108,31 @@ def load(path: PathLike) -> Model:
         raise RulecError(f"{path} {problem}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise RulecError(f"{path} is not a rulec model")
-    if (version := document.get("version")) != VERSION:
+    if (version := document.get("version")) not in range(1, VERSION + 1):
         raise RulecError(
-            f"{path} has format version {version!r} and this rulec reads {VERSION}; "
+            f"{path} has format version {version!r} and this rulec reads up to {VERSION}; "
             "a newer model needs a newer rulec"
         )
     try:
         if document.get("checksum") != checksum(document):
             raise RulecError("it was edited after it was saved")
-        return _model(document)
+        return _model(_from_version_1(document) if version == 1 else document)
     except RulecError as error:
         raise RulecError(f"{path} is damaged: {error}") from None
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
         raise RulecError(f"{path} is damaged: a field is missing or malformed") from None
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """It has no notations, and its categories stood for every spelling of a number."""
+    signature = document["signature"]
+    features = [
+        item | {"notation": {"has_numbered_categories": bool(item["categories"])}}
+        for item in signature["features"]
+    ]
+    has_names = [item["name"] for item in features] != positional_names(len(features))
+    added = {"features": features, "has_names": has_names, "target_notation": {}}
+    return document | {"signature": signature | added}
 
 
 def _typed(value: Any, kind: type[T]) -> T:
@@ -131,16 +151,34 @@ def _strings(values: Any) -> tuple[str, ...]:
     return tuple(_typed(value, str) for value in _typed(values, list))
 
 
+def _notation(data: dict[str, Any]) -> Notation:
+    given = Notation(**data)
+    if given.decimal_mark not in ("", ".", ","):
+        raise ValueError
+    return Notation(
+        given.decimal_mark,
+        _typed(given.unit, str),
+        None if given.ceiling is None else _finite(given.ceiling),
+        tuple(map(_finite, given.gap_numbers)),
+        _strings(list(given.gap_words)),
+        _typed(given.has_numbered_categories, bool),
+    )
+
+
+def _feature(data: dict[str, Any]) -> Feature:
+    name, categories = _typed(data["name"], str), _strings(data["categories"])
+    return Feature(name, categories, _finite(data["fill"]), _notation(data["notation"]))
+
+
 def _model(document: dict[str, Any]) -> Model:
     data = document["signature"]
     signature = Signature(
-        tuple(
-            Feature(_typed(item["name"], str), _strings(item["categories"]), _finite(item["fill"]))
-            for item in data["features"]
-        ),
+        tuple(map(_feature, data["features"])),
         _typed(data["target"], str),
         tuple(c if isinstance(c, str | int) else _finite(c) for c in data["classes"]),
         _finite(data["fallback"]),
+        _typed(data["has_names"], bool),
+        _notation(data["target_notation"]),
     )
     if not signature.features or len(signature.classes) == 1:
         raise ValueError

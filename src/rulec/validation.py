@@ -27,6 +27,7 @@ class Fold(NamedTuple):
     truth: Floats
     seconds: float
     uncovered: Array | None
+    weights: Floats
 
 
 def splits(target: Target, folds: int, seed: int) -> Iterator[tuple[Array, Array]]:
@@ -55,7 +56,8 @@ def run_fold(
     seconds = time.perf_counter() - started
     held = table.rows(test)
     predictions = answers_of(model, held, target)
-    return Fold(model, predictions, target.values[test], seconds, model.uncovered(held))
+    weights = np.ones(len(held)) if held.weights is None else held.weights
+    return Fold(model, predictions, target.values[test], seconds, model.uncovered(held), weights)
 
 
 def answers_of(model: Model, table: Table, target: Target) -> Array:
@@ -101,4 +103,5 @@ def _fold_job(
 def pooled_error(folds: list[Fold]) -> float:
     predictions = np.concatenate([fold.predictions for fold in folds])
     truth = np.concatenate([fold.truth for fold in folds])
-    return error(predictions, truth, bool(folds[0].model.signature.classes))
+    weights = np.concatenate([fold.weights for fold in folds])
+    return error(predictions, truth, bool(folds[0].model.signature.classes), weights)

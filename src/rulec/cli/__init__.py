@@ -1,5 +1,6 @@
 """The `rulec` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import sys
 from typing import Any
 
 import click
@@ -15,7 +16,9 @@ class _Refusal(click.ClickException):
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
         except RulecError as error:
             raise _Refusal(str(error)) from None
         except MemoryError:

@@ -3,11 +3,13 @@
 import json
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from rulec.errors import listed
 
 if TYPE_CHECKING:
     from rulec.arrays import Array
@@ -17,8 +19,9 @@ if TYPE_CHECKING:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
-def notice(message: str) -> None:
-    click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in message), err=True)
+def notice(*messages: str) -> None:
+    for message in messages:
+        click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in message), err=True)
 
 
 def wrote(*paths: object) -> None:
@@ -37,30 +40,25 @@ def coverage(uncovered: list["Array | None"]) -> tuple[dict[str, float], list[st
     return ({"uncovered": share}, [text]) if parts else ({}, [])
 
 
-def _listed(names: Iterable[str], most: int = 8) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def describe(data: "Dataset") -> None:
     """Say what was read, and what was left out."""
     import numpy as np
 
     signature = data.signature
-    classes = f" into {_listed(signature.class_names)}" if signature.classes else ""
+    classes = f" into {listed(signature.class_names)}" if signature.classes else ""
     notice(f"Read {data.n_rows:,} rows and {len(data.usable):,} features.")
     notice(f"Target: {signature.target}, for {signature.task}{classes}.")
     used = [signature.features[column] for column in data.usable]
     if categorical := [f"{item.name} ({len(item.categories)})" for item in used if item.categories]:
-        notice(f"Categories: {_listed(categorical, 20)}.")
+        notice(f"Categories: {listed(categorical, 20)}.")
     gaps = [round(data.counts[~np.isfinite(data.columns[c])].sum()) for c in data.usable]
     if missing := [
         f"{item.name} ({count})" for item, count in zip(used, gaps, strict=True) if count
     ]:
-        notice(f"Missing or infinite cells: {_listed(missing)}.")
+        notice(f"Missing or infinite cells: {listed(missing)}.")
     for reason in dict.fromkeys(data.left_out.values()):
         names = (name for name, why in data.left_out.items() if why == reason)
-        notice(f"Left out ({reason}): {_listed(names, 20)}.")
+        notice(f"Left out ({reason}): {listed(names, 20)}.")
     if data.n_unlabelled:
         notice(f"Rows dropped for want of a target: {data.n_unlabelled:,}.")
 

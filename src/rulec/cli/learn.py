@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from rulec.cli.console import coverage, describe, json_option, notice, print_json, progress, wrote
+from rulec.cli.tables import Command, gap_codes, hints_of, reading_options
 from rulec.options import SETTINGS, Options, resolved
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from rulec.table.table import Table
     from rulec.table.target import Target
 
-Command = TypeVar("Command", bound=Callable[..., None])
 _COLUMN_CHOICES = {
     "features": "Use only these columns.",
     "ignore": "Leave out these columns.",
@@ -25,6 +25,7 @@ _COLUMN_CHOICES = {
 
 
 def table_options(command: Command) -> Command:
+    command = reading_options(command)
     for name, text in reversed(_COLUMN_CHOICES.items()):
         command = click.option(f"--{name}", multiple=True, metavar="A,B", help=text)(command)
     tasks = click.Choice(["classification", "regression"])
@@ -37,6 +38,8 @@ def table_options(command: Command) -> Command:
 def search_options(command: Command) -> Command:
     kinds = {"random_state": int, "class_weight": click.Choice(["balanced"])}
     for name, setting in reversed(SETTINGS.items()):
+        if name == "missing":  # Every command that reads a table has it.
+            continue
         defaults = (setting.defaults or {}).items()
         taken_by = ", ".join(m if value is None else f"{m}: {value}" for m, value in defaults)
         command = click.option(
@@ -61,22 +64,31 @@ class Loaded(NamedTuple):
 def load_data(path: str, given: dict[str, Any]) -> Loaded:
     """Read a table as the options of `table_options` ask, and say what was read."""
     from rulec.table.dataset import Selection, build_dataset, split_target
+    from rulec.table.gaps import with_gap_codes
     from rulec.table.read import read_table
-    from rulec.table.target import read_target
+    from rulec.table.target import read_target, target_column
     from rulec.threads import Team, thread_count
 
-    whole = read_table(path)
+    whole = read_table(path, hints_of(given))
     if not whole.has_header:
         notice(f"No header was found, so the columns are x1 to x{len(whole.names)}.")
-    target = read_target(whole, given["target"], given["task"])
-    table = split_target(whole, target)
+    name = whole.names[target_column(whole, given["target"])]
 
     def names(values: tuple[str, ...]) -> list[str]:
         lists = ([value] if value in whole.names else value.split(",") for value in values)
-        return [name.strip() for each in lists for name in each if name.strip() != target.name]
+        return [item.strip() for each in lists for item in each if item.strip() != name]
 
     selection = Selection(**{option: names(given[option]) for option in _COLUMN_CHOICES})
+    labels = [
+        *selection.categorical,
+        *selection.ignore,
+        *[name] * (given["task"] == "classification"),
+    ]
     with Team(thread_count(given.get("n_jobs"))):
+        whole = with_gap_codes(whole, gap_codes(given), labels)
+        notice(*whole.notices)
+        target = read_target(whole, name, given["task"])
+        table = split_target(whole, target)
         data = build_dataset(table, target, selection, class_weight=given.get("class_weight"))
     describe(data)
     return Loaded(table, target, selection, data)
@@ -179,6 +191,9 @@ def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None
 
     options = _options(given)
     table, target, selection, dataset = load_data(data, given)
+    # So that a fold with too few of a column's words does not take it for numbers.
+    categorical = [feature.name for feature in dataset.signature.features if feature.categories]
+    selection = replace(selection, categorical=categorical)
     with progress() as monitor:
 
         def report(done: int) -> None:

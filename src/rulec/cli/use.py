@@ -2,11 +2,12 @@
 
 import re
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rulec.cli.console import coverage, json_option, notice, print_json, wrote
+from rulec.cli.tables import batches_for, reading_options, table_for
 from rulec.native.footprint import TARGETS, footprint
 
 if TYPE_CHECKING:
@@ -53,17 +54,18 @@ def _inert(text: str) -> str:
 @click.argument("data")
 @point_option
 @click.option("--probabilities", is_flag=True, help="Add a column for each class.")
-def predict(model_path: str, data: str, point: int | None, probabilities: bool) -> None:
+@reading_options
+def predict(
+    model_path: str, data: str, point: int | None, probabilities: bool, **given: Any
+) -> None:
     """Write a prediction for each row, as CSV."""
     import polars as pl
-
-    from rulec.table.read import read_batches
 
     model = open_model(model_path, point)
     names = model.signature.class_names
     # Some spreadsheets split cells at these too, which could start a formula inside a label.
     is_splittable = any(set(name) & set(";\t") for name in names)
-    for index, table in enumerate(read_batches(data)):
+    for index, table in enumerate(batches_for(model, data, given)):
         answers = pl.Series(model.predict(table))
         columns = {
             "prediction": pl.Series(map(_inert, names)).gather(answers) if names else answers
@@ -75,22 +77,24 @@ def predict(model_path: str, data: str, point: int | None, probabilities: bool) 
             include_header=not index, quote_style="non_numeric" if is_splittable else None
         )
         sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
 
 
 @click.command()
 @model_argument
 @click.argument("data")
 @point_option
+@reading_options
 @json_option
-def score(model_path: str, data: str, point: int | None, as_json: bool) -> None:
+def score(model_path: str, data: str, point: int | None, as_json: bool, **given: Any) -> None:
     """Measure a model's error on a table."""
     from rulec.model import error_text
-    from rulec.table.read import read_table
 
-    model, table = open_model(model_path, point), read_table(data)
+    model = open_model(model_path, point)
+    table = table_for(model, data, given)
     labelled, truth = model.labelled(table)
     predictions, (extra, lines) = model.predict(labelled), coverage([model.uncovered(labelled)])
-    task, error = model.signature.task, model.error(predictions, truth)
+    task, error = model.signature.task, model.error(predictions, truth, labelled.weights)
     if len(truth) < len(table):
         notice(f"Rows dropped for want of a target: {len(table) - len(truth):,}.")
     if model.signature.classes and (unseen := int((truth < 0).sum())):
@@ -113,6 +117,7 @@ def score(model_path: str, data: str, point: int | None, as_json: bool) -> None:
     "--size", "targets", type=click.Choice(list(TARGETS)), multiple=True, help="Measure it."
 )
 @point_option
+@reading_options
 def export(
     model_path: str,
     output: str,
@@ -120,13 +125,14 @@ def export(
     data: str | None,
     targets: tuple[str, ...],
     point: int | None,
-    **flags: bool,
+    **given: Any,
 ) -> None:
     """Write a model's rule as standalone C."""
     from rulec.exporting import export_of, write_export
-    from rulec.table.read import read_table
 
-    model, table = open_model(model_path, point), None if data is None else read_table(data)
+    model = open_model(model_path, point)
+    table = None if data is None else table_for(model, data, given)
+    flags = {name: given[name] for name in ("probabilities", "header_only", "self_test")}
     entry = "rule_predict_proba" if flags["probabilities"] else "rule_predict"
     for target in targets:
         flash, stack = footprint(
@@ -143,10 +149,11 @@ def export(
 @click.argument("data")
 @click.option("-o", "--output", required=True, metavar="REPORT.html")
 @point_option
-def report(model_path: str, data: str, output: str, point: int | None) -> None:
+@reading_options
+def report(model_path: str, data: str, output: str, point: int | None, **given: Any) -> None:
     """Write one HTML page about a model and how it does on a table."""
     from rulec.report import write_report
-    from rulec.table.read import read_table
 
-    write_report(open_model(model_path, point), read_table(data), output)
+    model = open_model(model_path, point)
+    write_report(model, table_for(model, data, given), output)
     wrote(output)

@@ -26,7 +26,7 @@ def write_report(model: Model, table: Table, path: PathLike) -> None:
     effects, names = probe.effects(), [feature.name for feature in signature.features]
     pairs = probe.interactions([effect.column for effect in effects])
     span = [float(end(effect.means)) for effect in effects for end in (np.min, np.max)]
-    error = error_text(model.error(predictions, truth), signature.task)
+    error = error_text(model.error(predictions, truth, table.weights), signature.task)
     page = render(
         "report.html",
         mark=MARK,

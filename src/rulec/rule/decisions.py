@@ -1,6 +1,8 @@
 """The ways in which numbers become a class."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 from rulec.rule.node import Node, apply, chain, const, is_truth, label, named
@@ -30,6 +32,8 @@ def by_nearest(numbers: Sequence[float]) -> Step:
 
 def written_numbers(signature: Signature) -> list[float]:
     """The number by which a person means each class: its label if numeric, else its position."""
-    if any(isinstance(name, str) for name in signature.classes):
-        return [float(index) for index in range(len(signature.classes))]
-    return [float(name) for name in signature.classes]
+    with suppress(ValueError):
+        numbers = [float(name) for name in signature.classes]
+        if len(set(numbers)) == len(numbers) and all(map(math.isfinite, numbers)):
+            return numbers
+    return [float(index) for index in range(len(signature.classes))]

@@ -1,8 +1,32 @@
 """What a rule reads and what it answers."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 Label = str | int | float | bool
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a table writes a column, so that later tables are read in the same way."""
+
+    decimal_mark: str = ""
+    """A point or a comma; empty where nothing says which."""
+    unit: str = ""
+    ceiling: float | None = None
+    """Above this, a number such as 1,234 is likelier a slip of the decimal mark than thousands."""
+    gap_numbers: tuple[float, ...] = ()
+    gap_words: tuple[str, ...] = ()
+    """The table's own codes for a missing value."""
+    has_numbered_categories: bool = False
+    """Whether the categories were given as numbers, not text, so that 1.50 is 1.5."""
+
+    def with_gaps(self, other: "Notation") -> "Notation":
+        return replace(
+            self,
+            gap_numbers=tuple(sorted({*self.gap_numbers, *other.gap_numbers})),
+            gap_words=tuple(sorted({*self.gap_words, *other.gap_words})),
+        )
 
 
 @dataclass(frozen=True)
@@ -12,6 +36,7 @@ class Feature:
     """The names behind the codes 0, 1, ...; empty for a numeric column."""
     fill: float = 0.0
     """What a missing or infinite number is read as: the training median."""
+    notation: Notation = field(default=Notation(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -22,6 +47,9 @@ class Signature:
     """Empty for regression."""
     fallback: float = 0.0
     """A regression's answer when its value is not finite: the training mean."""
+    has_names: bool = True
+    """False after a fit on an array, or on a file without a header."""
+    target_notation: Notation = field(default=Notation(), compare=False)
 
     @property
     def task(self) -> str:
@@ -30,3 +58,11 @@ class Signature:
     @property
     def class_names(self) -> list[str]:
         return [str(name) for name in self.classes]
+
+    def restricted(self, columns: Collection[int]) -> "Signature":
+        """With no value of any other column, since those may be private."""
+        features = (
+            f if index in columns else Feature(f.name, notation=Notation(f.notation.decimal_mark))
+            for index, f in enumerate(self.features)
+        )
+        return replace(self, features=tuple(features))

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from rulec.arrays import Array, Floats
-from rulec.errors import RulecError
+from rulec.errors import RulecError, listed
 from rulec.limits import MAX_CLASSES
-from rulec.rule.signature import Feature, Signature
-from rulec.table.schema import Typed, type_column
+from rulec.rule.signature import Signature
+from rulec.table.columns import IDENTIFIER, Typed, type_column, unread
 from rulec.table.table import Table
 from rulec.table.target import Target, error
 from rulec.threads import shared_map, slices
@@ -85,7 +85,8 @@ def build_dataset(
     class_weight: str | dict[object, float] | None = None,
 ) -> Dataset:
     """`table` holds the features alone."""
-    counts = np.ones(len(table)) if sample_weight is None else sample_weight
+    counts = table.weights if sample_weight is None else sample_weight
+    counts = np.ones(len(table)) if counts is None else counts
     is_labelled = np.isfinite(target.values)
     if not (kept := is_labelled & (counts > 0)).any():
         raise RulecError(f"no row of {table.source} has a target and a weight above zero")
@@ -98,7 +99,14 @@ def build_dataset(
     order, counts = _distinct_rows([t.values for t in typed if not t.left_out], values, counts)
     values = values[order]
     typed = shared_map(lambda item: _summarised(item, order), typed)
-    signature = replace(signature, features=tuple(item.feature for item in typed))
+    if all(item.left_out for item in typed):
+        reasons = listed(f"{item.feature.name} ({item.left_out})" for item in typed)
+        only = ", and only 1 sample" * (len(table) == 1)
+        raise RulecError(f"{table.source} has no usable column{only}. Left out: {reasons}")
+    features = tuple(item.feature for item in typed)
+    signature = replace(
+        signature, features=features, has_names=table.has_header, target_notation=target.notation
+    )
     if not signature.classes:
         signature = replace(signature, fallback=_short_mean(values, counts))
     return Dataset(
@@ -148,11 +156,13 @@ def _typed_columns(table: Table, selection: Selection) -> list[Typed]:
     typed = []
     for column, name in enumerate(table.names):
         if column in ignored or (chosen and column not in chosen):
-            typed.append(Typed(Feature(name), np.broadcast_to(np.nan, len(table)), "as asked"))
-            continue
-        item = type_column(table, column, column in categorical)
-        is_wanted_key = column in chosen and item.left_out == "an identifier"
-        typed.append(item._replace(left_out="") if is_wanted_key else item)
+            typed.append(unread(name, len(table), "as asked"))
+        elif name in table.left_out and column not in chosen | categorical:
+            typed.append(unread(name, len(table), table.left_out[name]))
+        else:
+            item = type_column(table, column, column in categorical)
+            is_wanted_key = column in chosen and item.left_out == IDENTIFIER
+            typed.append(item._replace(left_out="") if is_wanted_key else item)
     return typed
 
 

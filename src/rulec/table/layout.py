@@ -1,199 +1,219 @@
-"""Where the table is in delimited text: its separator, its header and its first row."""
+"""Where the table is in delimited text.
 
-import csv
-import io
+Its rows are the lines of the length that holds the most cells. Its header is the line above them
+that looks most like names. Whatever else stands above or below them is skipped.
+"""
+
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from rulec.arrays import Floats
 from rulec.errors import RulecError
-from rulec.table.numbers import is_missing, is_number, readings
+from rulec.rule.signature import Notation, Signature
+from rulec.table.cells import is_number
+from rulec.table.rows import WHITESPACE, Row, find_separator, names_in, rows, sample, usual_rows
+from rulec.table.schema import folded
+from rulec.table.shape import Shape
 from rulec.table.table import check_width
 
-_WHITESPACE = " "
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 4_000_000
+_SAMPLE_CHARACTERS = 4_000_000
+MOST_STRAY_ROWS = 3
+"""More lines than this that look like data are not skipped as a preamble or a footer."""
 
 
-class Row(NamedTuple):
-    first_line: int
-    last_line: int
-    cells: list[str]
+class Hints(NamedTuple):
+    """What is known of a file before it is read."""
+
+    signature: Signature | None = None
+    gaps: Notation = Notation()
+    decimal_mark: str = ""
+    needs_every_row: bool = False
+    """Whether answers are matched with rows by position. If so, a row of empty cells is a row,
+    and a torn line is never skipped."""
 
     @property
-    def width(self) -> int:
-        """Cells up to the last that holds anything."""
-        return max((index + 1 for index, cell in enumerate(self.cells) if cell), default=0)
+    def names(self) -> set[str]:
+        if not self.signature:
+            return set()
+        return {folded(self.signature.target), *(folded(f.name) for f in self.signature.features)}
+
+    @property
+    def known_words(self) -> set[str]:
+        features = self.signature.features if self.signature else ()
+        classes = self.signature.class_names if self.signature else ()
+        notations = [self.gaps, *(feature.notation for feature in features)]
+        words = (word for notation in notations for word in notation.gap_words)
+        return {*words, *classes, *(name for feature in features for name in feature.categories)}
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout:
     separator: str
     header: list[str] | None
     width: int
-    skipped_lines: int
-    quote: str = '"'
-    tidied: Callable[[str], str] = str
+    body_line: int
+    """How many lines come before the rows."""
+    skipped_lines: Collection[int] = ()
+    shape: Shape | None = None
+    """None in a format that has no comments or footers of this kind."""
+    header_line: int = 0
+    as_delimited: Callable[[str], str] = str
     """Turns lines of the file into as many lines of plain delimited text."""
-    nominal: frozenset[int] = frozenset()
+    weights_in: Callable[[str], Floats | None] = lambda _text: None
+    """A weight for each line, where the file gives any."""
+    nominal: Collection[int] = ()
     """The columns that the file declares to be categories."""
     target: str | None = None
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    decimal_mark: str = ""
+    """Where the format fixes it."""
     stated: tuple[int, int] | None = None
     """How many features and rows the file says that it has."""
 
 
-def layout_of(text: str, source: str) -> Layout:
+def layout_of(text: str, source: str, hints: Hints, separator: str = "") -> Layout:
     """Of a file that begins with this text."""
-    if re.match(r"(?i)(?:\s*+%[^\n]*+)*+\s*+@relation", text):
-        return _arff_layout(_without_comments(text), source)
+    if len(text) > _SAMPLE_CHARACTERS:
+        text = text[: text.rfind("\n", 0, _SAMPLE_CHARACTERS) + 1 or None]
     counts = re.match(r"\s*+(\d+)\s++(\d+)[ \t]*\n", text)
-    stated = None
-    if counts and source.lower().endswith((".train", ".test")):
-        stated = int(counts[1]), int(counts[2])
-        text = "\n" * counts.group().count("\n") + text[counts.end() :]
-    elif (separator := _find_separator(text)) != _WHITESPACE:
-        return find_layout(text, separator, source)
-    layout = find_layout(_spaces_as_commas(text[:_SAMPLE_CHARACTERS]), ",", source)
-    return layout._replace(tidied=_spaces_as_commas, stated=stated)
-
-
-def _spaces_as_commas(text: str) -> str:
-    lines = text.replace("\t", " ").removesuffix("\n").split("\n")
-    return as_csv([[cell for cell in row if cell] for row in csv.reader(lines, delimiter=" ")])
-
-
-def _without_comments(text: str) -> str:
-    return re.sub(r"(?m)^[ \t]*%.*", "", text) if "%" in text else text
-
-
-def _arff_layout(text: str, source: str) -> Layout:
-    """Weka's ARFF, and KEEL's .dat, which adds @inputs and @outputs."""
-    if not (data := re.search(r"(?im)^[ \t]*@data[ \t]*$", text)):
-        raise RulecError(f"{source} has no @data line")
-    head, body = text[: data.end()], text[data.end() :]
-    if re.match(r"\s*\{", body):
-        raise RulecError(f"{source} is sparse ARFF; save it in the dense form")
-    attributes = re.findall(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(\{?)""", head)
-    names = [name.strip("'\"") for name, _ in attributes]
-    if not names:
-        raise RulecError(f"{source} has no @attribute lines")
-    quote = '"' if '"' in body and "'" not in body else "'"
-    nominal = frozenset(index for index, (_, brace) in enumerate(attributes) if brace)
-    output = re.search(r"(?im)^[ \t]*@outputs?\s+(.*\S)", head)
-    layout = Layout(",", names, len(names), head.count("\n") + 1, quote, _without_comments)
-    return layout._replace(nominal=nominal, target=output and output[1])
-
-
-def rows(text: str, separator: str, quote: str = '"') -> Iterator[Row]:
-    """The rows that are not blank."""
-    lines = (match.group() for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
-    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
-    line = 0
-    for cells in reader:
-        stripped = [cell.strip() for cell in cells]
-        if any(stripped):
-            yield Row(line + 1, reader.line_num, stripped)
-        line = reader.line_num
-
-
-def as_csv(cells: list[list[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(cells)
-    return text.getvalue()
-
-
-def _sample(text: str, separator: str) -> list[Row]:
-    try:
-        return list(islice(rows(text[:_SAMPLE_CHARACTERS], separator), _SAMPLE_ROWS))
-    except csv.Error:
-        return []
-
-
-def _find_separator(text: str) -> str:
-    """The separator that cuts most rows into the same number of cells."""
-
-    def agreement(separator: str) -> float:
-        widths = Counter(len(row.cells) for row in _sample(text, separator))
-        return max((n for width, n in widths.items() if width > 1), default=0) / (
-            widths.total() or 1
+    if counts and re.search(r"(?i)\.(train|test)(\.gz)?$", source):
+        n_lines = counts.group().count("\n")
+        text = "\n" * n_lines + text[counts.end() :]
+        layout = _layout(text, WHITESPACE, source, hints)
+        return replace(
+            layout,
+            stated=(int(counts[1]), int(counts[2])),
+            body_line=max(layout.body_line, n_lines),
         )
-
-    # A comma comes last on a tie: it also turns up inside numbers.
-    shares = {separator: agreement(separator) for separator in "\t;|,"}
-    best = max(shares, key=shares.__getitem__)
-    if shares[best] >= 0.3:
-        return best
-    return _WHITESPACE if agreement(_WHITESPACE) >= 0.3 else ","
+    return _layout(text, separator or find_separator(text, hints.names), source, hints)
 
 
-def find_layout(text: str, separator: str, source: str) -> Layout:
-    sample = _sample(text, separator)
-    if not sample:
+def _layout(text: str, separator: str, source: str, hints: Hints) -> Layout:
+    found = sample(text, separator)
+    named = _named_header(found, hints)
+    below = [row for row in found if not named or row.first_line > named.first_line]
+    if named:  # The rule's own names fix the width, however few rows there are.
+        below = [row for row in below if len(row.cells) >= named.width] or [named]
+    if not (usual := usual_rows(below) or ([named] if named else [])):
         raise RulecError(f"{source} holds no table")
-    usual = Counter(row.width for row in sample).most_common(1)[0][0]
-    check_width(usual, source)
-    while len(sample) > 1 and _is_title(sample[0], sample[1], usual):
-        sample.pop(0)
-    top, *body = sample
-    if not _is_header(top, body):
-        return Layout(separator, None, max(usual, top.width), top.first_line - 1)
-    header = top.cells[: max(usual, top.width)]
-    if len(header) == usual - 1 and len({row.cells[0] for row in body}) == len(body):
-        header.insert(0, "")  # R writes no heading over row names.
-    header += [""] * (usual - len(header))
-    last = body[0] if _is_units(body) else top
-    return Layout(separator, header, len(header), last.last_line)
+    check_width(len(usual[0].cells), source)
+    shape = Shape(usual, hints.known_words)
+    lines = [row for row in found if not shape.is_comment(row)]
+    header = named or _likeliest_header(lines, shape)
+    first = next((row for row in lines if shape.fits(row) and not _is_title(row, shape)), usual[0])
+    above = [row for row in found if row.first_line < first.first_line]
+    if not header or (not named and _is_units(header, above, shape, separator)):
+        header = _header_above(above, shape, separator) or header
+    width = Counter(row.width for row in usual).most_common(1)[0][0]
+    if header:
+        names = _names(header, width, shape)
+        last = header
+        for row in (row for row in lines if row.first_line > header.first_line):
+            if not shape.is_subheading(row):
+                break
+            last = row
+        body_line = last.last_line
+    else:
+        names, body_line = None, first.first_line - 1 if above else 0
+        torn = [row for row in above if shape.begins_like_a_row(row) and not row.is_marked]
+        if len(torn) > (0 if hints.needs_every_row else MOST_STRAY_ROWS):
+            body_line = torn[0].first_line - 1
+    header_line = header.first_line if header else 0
+    skipped = [r.first_line for r in found if header_line != r.first_line <= body_line]
+    width = len(names) if names else shape.width
+    return Layout(separator, names, width, body_line, skipped, shape, header_line)
 
 
-def _is_title(row: Row, following: Row, usual: int) -> bool:
-    filled = [cell for cell in row.cells if cell]
-    if len(row.cells) >= usual and all(map(is_number, filled)):
-        return False
-    if 2 * len(filled) <= usual:
-        return True
-    is_comment = row.cells[0].startswith("#") and len(row.cells) != len(following.cells)
-    return (is_comment or row.width < following.width) and not any(map(is_number, following.cells))
-
-
-def _column(body: list[Row], index: int) -> list[str]:
-    cells = (row.cells[index] for row in body if index < len(row.cells))
-    return [cell for cell in cells if not is_missing(cell)]
-
-
-def _is_header(top: Row, body: list[Row]) -> bool:
-    cells = top.cells[: top.width]
-    counted = [cell for cell in cells if cell]
-    if len(counted) > 2 and counted == [str(index) for index in range(len(counted))]:
-        return True  # A frame saved without names.
-    if not body:
-        return not any(map(is_number, cells))
-    looks_like_data = False
-    for index, cell in enumerate(cells):
-        below = _column(body, index)
-        if is_missing(cell) or not below:
-            continue
-        if 2 * sum(map(is_number, below[:20])) > len(below[:20]):
-            if not is_number(cell):
-                return True
-            looks_like_data = True
-        elif cell in below:
-            looks_like_data = True
-        elif len(set(below)) <= len(below) / 20:
-            return True  # Text that heads a few, often repeated categories without being one.
-    return not looks_like_data
-
-
-def _is_units(body: list[Row]) -> bool:
-    """Whether the first row has no number, no category of the rows below, and words over most
-    columns of numbers."""
-    if len(body) < 3 or any(map(is_number, body[0].cells)):
-        return False
-    columns = [(cell, _column(body[1:], index)) for index, cell in enumerate(body[0].cells)]
-    numeric = [cell for cell, below in columns if below and all(map(is_number, below[:20]))]
-    # A unit may hold a power, as m2 does, but no other number.
-    words = sum(
-        readings(cell) == (None, None) and not re.search(r"\d\.\d| \d|^\d+ ", cell)
-        for cell in numeric
+def _named_header(found: list[Row], hints: Hints) -> Row | None:
+    """The first line with the most of a fitted rule's names. Names that are numbers could stand
+    in a row by chance, so the line needs at least half of those, and no such line above it."""
+    names = hints.names
+    lines = [row for row in found if not row.is_marked]
+    best = max(lines[:200], key=lambda row: names_in(row, names), default=None) if names else None
+    if not best or 2 * names_in(best, names) < min(len(names) - 1, best.width):
+        return None
+    has_word = any(
+        folded(cell) in names - hints.known_words and not is_number(cell) for cell in best.cells
     )
-    is_data = any(cell in below for cell, below in columns)
-    return not is_data and len(numeric) > 1 and 2 * words >= len(numeric)
+    is_first = all(row.width != best.width for row in lines[: lines.index(best)])
+    return best if names_in(best, names) and (has_word or is_first) else None
+
+
+def _is_title(row: Row, shape: Shape) -> bool:
+    """Mostly empty, as a title is once a spreadsheet has padded it."""
+    filled = [cell for cell in row.cells if cell]
+    votes = shape.votes(row)
+    is_sparse = 2 * len(filled) <= shape.width and (row.cells[0] or len(filled) < shape.width - 1)
+    return bool(is_sparse) and not (votes.numbers or votes.known)
+
+
+def _likeliest_header(lines: list[Row], shape: Shape) -> Row | None:
+    """Of the lines that fit, and that come before the data begins in earnest."""
+    best, top, n_data, n_headings, follows_heading = None, 0.0, 0, 0, False
+    for row in lines:
+        if not shape.fits(row) or _is_title(row, shape):
+            follows_heading = False
+            continue
+        votes = shape.votes(row)
+        # Below a heading or a row, a line with numbers or without words is a row with a slip.
+        is_slip = (n_data or follows_heading) and (votes.numbers or not votes.words)
+        if is_slip or not shape.may_be_header(row):
+            follows_heading = False
+            if (n_data := n_data + 1) > MOST_STRAY_ROWS:
+                break
+            continue
+        # On a tie, names come before their units, but after a list of settings and values.
+        ends_list = not follows_heading or (row.width == 2 and n_headings + n_data > 1)
+        likeness = shape.likeness_to_names(row)
+        if likeness > top or (likeness == top and ends_list and best and row.cells != best.cells):
+            best, top = row, likeness
+        n_headings, follows_heading = n_headings + 1, True
+    return best
+
+
+def _is_units(header: Row, above: list[Row], shape: Shape, separator: str) -> bool:
+    """Whether a commented line just above has the names, and this one only their units."""
+    commented = _commented_header(above, shape, separator)
+    return bool(
+        commented and shape.likeness_to_names(commented) > 1.5 * shape.likeness_to_names(header)
+    )
+
+
+def _commented_header(above: list[Row], shape: Shape, separator: str) -> Row | None:
+    """NumPy writes its header as a comment, and not always with the table's separator."""
+    headers: list[Row] = []
+    for row in (row for row in above if row.is_marked):
+        first = row.cells[0].lstrip("# ")
+        if separator == WHITESPACE:
+            forms = [[first, *row.cells[1:]][not first :]]
+        else:
+            keeps_mark = not first or re.match("of ", first)  # "#" and "# of rooms" are names.
+            forms = [row.cells if keeps_mark else [first, *row.cells[1:]]]
+            forms += [next(rows(first or " ", WHITESPACE)).cells] * (row.width == 1)
+        headers += (row._replace(cells=cells) for cells in forms if cells)
+    headers = [
+        r for r in headers if shape.fits(r) and shape.may_be_header(r) and not _is_title(r, shape)
+    ]
+    return max(reversed(headers), key=shape.likeness_to_names, default=None)
+
+
+def _header_above(above: list[Row], shape: Shape, separator: str) -> Row | None:
+    """A header that is commented out, or has a cell or two fewer or more than the rows."""
+    if commented := _commented_header(above, shape, separator):
+        return commented
+    plain = [row for row in above if not row.is_marked]
+    if not plain or (row := plain[-1]).width < 2 or shape.likeness_to_names(row) < 0.8 * row.width:
+        return None
+    if separator == WHITESPACE:  # A title has spaces too, so only R's missing heading is allowed.
+        return row if row.width == shape.width - 1 and shape.has_row_names else None
+    return row if shape.width / 2 < row.width <= shape.width + 2 else None
+
+
+def _names(header: Row, width: int, shape: Shape) -> list[str]:
+    names = header.cells[: max(width, header.width)]
+    if len(names) == width - 1 and shape.has_row_names:
+        names.insert(0, "")  # R writes no heading over row names.
+    return names + [""] * (width - len(names))

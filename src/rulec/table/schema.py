@@ -1,156 +1,128 @@
-"""What each column is, and how a table becomes a rule's inputs."""
+"""A new table in a fitted rule's terms. Nothing about a column is decided anew."""
 
 import math
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Array, Floats
-from rulec.errors import RulecError, suggestion
-from rulec.limits import MAX_CATEGORIES
-from rulec.rule.signature import Feature, Signature
-from rulec.table.frames import text_of
-from rulec.table.numbers import is_missing, is_number, numbers_of, readings
-from rulec.table.table import Table, Text
+from rulec.arrays import Floats
+from rulec.errors import RulecError, listed, suggestion
+from rulec.rule.signature import Feature, Notation, Signature
+from rulec.table.categories import as_text, codes_of, level_codes
+from rulec.table.numbers import as_numbers, numbers_of
+from rulec.table.table import Table, positional_names
 
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{1,2}:\d\d(:\d\d.*)?")
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|row|row.?(no|num|number)|#)|.*[a-z]I[dD]")
+_MOST_EXAMPLES = 3
 
 
-class Typed(NamedTuple):
-    feature: Feature
-    values: Array
-    left_out: str = ""
-    """Why the search may not use the column."""
+def folded(name: str) -> str:
+    """The same for headings that differ in case, in width, or by a comment mark."""
+    return unicodedata.normalize("NFKC", name).casefold().lstrip("# ") or name
 
 
-def holds_numbers(table: Table, column: int) -> bool:
-    """Whether a column is meant as numbers, even if a few cells spoil it."""
-    cells = table.columns[column]
-    if not isinstance(cells, Text):
-        return True
-    if cells.is_categorical:
-        return False
-    counts = np.bincount(cells.codes, minlength=len(cells.levels))
-    numeric = np.array([is_number(level) for level in cells.levels])
-    words = ~numeric & [readings(level) == (None, None) for level in cells.levels]
-    if not words.any():
-        return bool(numeric.any())
-    # 2, 4 and "more" are categories: there are few of each, and the word is no slip.
-    are_codes = numeric.sum() <= 10 and (counts[words] >= max(2, 0.02 * len(cells))).all()
-    return not are_codes and (numeric.sum() > words.sum() or counts[numeric].sum() > len(cells) / 2)
-
-
-def as_text(table: Table, column: int) -> Text:
-    cells = table.columns[column]
-    if isinstance(cells, Text):
-        return cells
-    levels, codes = np.unique(cells, return_inverse=True)
-    return Text([text_of(level) for level in levels.tolist()], codes)
-
-
-def type_column(table: Table, column: int, is_categorical: bool = False) -> Typed:
-    name = table.names[column]
-    if not is_categorical and holds_numbers(table, column):
-        values = numbers_of(table, column)
-        is_key = _IDENTIFIER.fullmatch(name) and len(np.unique(values)) == len(values)
-        is_key = is_key and bool((values == np.round(values)).all())
-        return Typed(Feature(name), values, "an identifier" if is_key else "")
-    text = as_text(table, column)
-    categories = distinct_names(text)
-    reason = ""
-    if not categories:
-        reason = "empty"
-    elif not is_categorical and all(map(_DATE.fullmatch, categories)):
-        reason = "dates or times"
-    elif len(categories) > MAX_CATEGORIES:
-        reason = f"free text or identifiers, with over {MAX_CATEGORIES} distinct values"
-    elif not is_categorical and len(categories) > max(10, len(text) / 2):
-        reason = "free text or identifiers"
-    if reason:
-        return Typed(Feature(name), np.broadcast_to(math.nan, len(text)), reason)
-    return Typed(Feature(name, tuple(categories)), codes_of(text, categories))
-
-
-def _loosely(cell: str) -> object:
-    """What stays the same when a spreadsheet saves a cell again."""
-    point, comma = readings(cell)
-    return _plainly(cell) if not is_number(cell) else comma if point is None else point
-
-
-def _plainly(cell: str) -> str:
-    """One spelling for Male, MALE and "male."; short codes such as Aa and AA keep their case."""
-    word = " ".join(unicodedata.normalize("NFKC", cell).split())
-    is_word = sum(map(str.isalpha, word)) > 2 or word.lower() == "no"
-    is_usual = word in (word.lower(), word.upper(), word.title(), word.capitalize())
-    return word.casefold().removesuffix(".") if is_word and is_usual else word
-
-
-def distinct_names(text: Text) -> list[str]:
-    """A column's values in order, each under its commonest spelling."""
-    counts = np.bincount(text.codes, minlength=len(text.levels)).tolist()
-    by_count = sorted(zip(counts, text.levels, strict=True))
-    return sorted(
-        {_plainly(level): level for _, level in by_count if not is_missing(level)}.values()
-    )
-
-
-def codes_of(text: Text, names: Sequence[str]) -> Floats:
-    """Each cell's position among the names, or NaN."""
-    exact = {name: code for code, name in enumerate(names)}
-    loose = {_loosely(name): code for name, code in exact.items()}
-    codes = [
-        exact[level] if level in exact else loose.get(_loosely(level), math.nan)
-        for level in text.levels
-    ]
-    values: Floats = np.array(codes, np.float64)[text.codes]
-    return values
-
-
-def respelled(table: Table, signature: Signature) -> Table:
-    """With the rule's name for each column whose heading differs from it in case or width alone."""
-    wanted = {signature.target, *(feature.name for feature in signature.features)}
-
+def _by_name(names: Sequence[str], wanted: set[str]) -> dict[str, int]:
     def by_folded(names: set[str]) -> dict[str, str]:
-        folded = {name: unicodedata.normalize("NFKC", name).casefold() for name in names}
-        counts = Counter(folded.values())
-        return {key: name for name, key in folded.items() if counts[key] == 1}
+        counts = Counter(map(folded, names))
+        return {folded(name): name for name in names if counts[folded(name)] == 1}
 
-    absent, spare = by_folded(wanted - set(table.names)), by_folded(set(table.names) - wanted)
-    names = {spare[key]: absent[key] for key in absent.keys() & spare.keys() if table.has_header}
-    return replace(table, names=[names.get(name, name) for name in table.names]) if names else table
+    absent, spare = by_folded(wanted - set(names)), by_folded(set(names) - wanted)
+    respelled = {spare[key]: absent[key] for key in absent.keys() & spare.keys()}
+    found = {respelled.get(name, name): position for position, name in enumerate(names)}
+    return {name: position for name, position in found.items() if name in wanted}
+
+
+def positions(
+    names: Sequence[str], has_header: bool, signature: Signature
+) -> dict[str, int] | None:
+    """Where the signature's columns are among these, the target included. None if they would
+    have to be taken by position, and their count does not allow it."""
+    features = [feature.name for feature in signature.features]
+    found = _by_name(names, {*features, signature.target}) if has_header else {}
+    # An unnamed rule counts from x1, so headings that count from x0 are not its own.
+    has_own_names = found.keys() - {signature.target} and "x0" not in map(folded, names)
+    if has_header and (signature.has_names or has_own_names):
+        return found
+    if len(names) == len(features):
+        return {name: position for position, name in enumerate(features)}
+    if {*features, signature.target} == set(numbered := positional_names(len(names))):
+        return {name: position for position, name in enumerate(numbered)}
+    return None
+
+
+def _positions_in(table: Table, signature: Signature, needed: Collection[int]) -> dict[str, int]:
+    features = signature.features
+    if (found := positions(table.names, table.has_header, signature)) is None:
+        lack = "none of the rule's names" if table.has_header else "no header"
+        raise RulecError(
+            f"{table.source} has {lack} and {len(table.names)} columns; "
+            f"the rule expects {len(features)}"
+        )
+    if absent := [features[index].name for index in needed if features[index].name not in found]:
+        hint = suggestion(absent[0], set(table.names) - {item.name for item in features})
+        raise RulecError(f"{table.source} lacks columns the rule uses: {', '.join(absent)}{hint}")
+    return found
+
+
+def _with_own_gaps(table: Table, position: int, fitted: Notation) -> Notation:
+    return fitted.with_gaps(table.notations.get(table.names[position], fitted))
 
 
 def encode(table: Table, signature: Signature, needed: Collection[int]) -> list[Floats]:
     """A table's columns in the signature's order. Those not needed are left missing."""
-    features, table = signature.features, respelled(table, signature)
-    by_position = not table.has_header and len(table.names) == len(features)
-    absent = [features[index].name for index in needed if features[index].name not in table.names]
-    if not by_position and not table.has_header and signature.target != _extra(table, signature):
-        raise RulecError(
-            f"{table.source} has no header and {len(table.names)} columns; "
-            f"the rule expects {len(features)}"
-        )
-    if absent and not by_position:
-        hint = suggestion(absent[0], set(table.names) - {item.name for item in features})
-        raise RulecError(f"{table.source} lacks columns the rule uses: {', '.join(absent)}{hint}")
-    columns: list[Floats] = [np.broadcast_to(math.nan, len(table))] * len(features)
+    found = _positions_in(table, signature, needed)
+    columns: list[Floats] = [np.broadcast_to(math.nan, len(table))] * len(signature.features)
     for index in needed:
-        position = index if by_position else table.position(features[index].name)
-        if categories := features[index].categories:
-            columns[index] = codes_of(as_text(table, position), categories)
+        feature = signature.features[index]
+        position = found[feature.name]
+        if feature.categories:
+            notation = _with_own_gaps(table, position, feature.notation)
+            columns[index] = codes_of(as_text(table, position), feature.categories, notation)
         else:
-            columns[index] = numbers_of(table, position)
+            columns[index] = numbers_of(table, position, feature.notation)
     return columns
 
 
-def _extra(table: Table, signature: Signature) -> str | None:
-    """The one column that the table has beside exactly the signature's."""
-    extra = set(table.names) - {item.name for item in signature.features}
-    is_superset = len(table.names) == len(signature.features) + 1
-    return extra.pop() if len(extra) == 1 and is_superset else None
+def known_target(table: Table, signature: Signature) -> Floats:
+    """A table's targets. A class the rule never saw is -1."""
+    if (position := _positions_in(table, signature, ()).get(signature.target)) is None:
+        raise RulecError(f"{table.source} lacks the target column {signature.target!r}")
+    if not signature.classes:
+        return as_numbers(table, position, signature.target_notation)
+    text, notation = as_text(table, position), signature.target_notation
+    is_numbered = not any(isinstance(name, str) for name in signature.classes)
+    notation = Notation(has_numbered_categories=is_numbered).with_gaps(notation)
+    codes = level_codes(text, signature.class_names, _with_own_gaps(table, position, notation))
+    truth: Floats = codes[text.codes]
+    return truth
+
+
+class Unmatched:
+    """Counts the values that match none of their column's categories, over any number of tables."""
+
+    def __init__(self, signature: Signature, needed: Collection[int]) -> None:
+        self.signature, self.needed = signature, needed
+        self.counts: Counter[Feature] = Counter()
+        self.examples: dict[Feature, list[str]] = {}
+
+    def count(self, table: Table) -> "Unmatched":
+        features = (self.signature.features[column] for column in self.needed)
+        categorical = [feature for feature in features if feature.categories]
+        found = _positions_in(table, self.signature, self.needed) if categorical else {}
+        for feature in categorical:
+            text = as_text(table, position := found[feature.name])
+            notation = _with_own_gaps(table, position, feature.notation)
+            if len(levels := np.flatnonzero(level_codes(text, feature.categories, notation) < 0)):
+                self.counts[feature] += int(text.counts[levels].sum())
+                new = (text.levels[level][:40] for level in levels[:_MOST_EXAMPLES])
+                examples = dict.fromkeys([*self.examples.get(feature, ()), *new])
+                self.examples[feature] = list(examples)[:_MOST_EXAMPLES]
+        return self
+
+    def notices(self) -> list[str]:
+        return [
+            f"Values of {feature.name} that match no category, and so count as missing: "
+            f"{count:,}, such as {listed(map(repr, self.examples[feature]))}."
+            for feature, count in self.counts.items()
+        ]

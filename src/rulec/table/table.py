@@ -1,26 +1,30 @@
 """A table as read, before anything is decided about its columns."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rulec.arrays import Array
+from rulec.arrays import Array, Floats
 from rulec.errors import RulecError, suggestion
 from rulec.limits import MAX_COLUMNS
+from rulec.rule.signature import Notation
+from rulec.table.cells import Reading, reading
 
 
 @dataclass(frozen=True)
 class Text:
-    """A column that holds something other than plain numbers: its distinct cells, and which
-    of them each row has."""
+    """A column as it was written: its distinct cells, and which of them each row has."""
 
     levels: list[str]
     codes: Array
     is_categorical: bool = False
-    """Declared to be categories, even if they look like numbers."""
+    """Declared to be categories, even if they look like numbers or gaps."""
+    is_numbered: bool = False
+    """Whether the cells were numbers, which had no spelling of their own."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -28,6 +32,14 @@ class Text:
     def __getitem__(self, rows: Array) -> "Text":
         present, codes = np.unique(self.codes[rows], return_inverse=True)
         return replace(self, levels=[self.levels[code] for code in present], codes=codes)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.levels))
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return list(map(reading, self.levels))
 
 
 Cells = Array | Text
@@ -42,43 +54,50 @@ class Table:
     lines: Array | None = None
     """Each row's line in its file."""
     has_header: bool = True
-    decimal_comma: bool = False
-    """Whether the file's separator implies that 1,234 is a little over one."""
+    notations: Mapping[str, Notation] = field(default_factory=dict)
+    """By name, for the columns whose notation is settled."""
     target: str | None = None
     """The target column, in formats that declare one."""
-    unnamed: Sequence[int] = ()
-    """The columns that the header gives no name of their own."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The columns that the format itself marks as no features, each with the reason."""
+    weights: Floats | None = None
     first_row: int = 0
     """How many rows of the source came before this batch."""
+    skipped_lines: Sequence[int] = ()
+    notices: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        check_width(len(self.names), self.source)
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise RulecError(f"{self.source} has more than one column named {repeated[0]!r}")
+        check_names(self.names, self.source)
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
     def position(self, name: str) -> int:
-        if name not in self.names:
+        if name not in self.names and (name := name.lstrip("# ")) not in self.names:
             raise RulecError(f"{self.source} has no column {name!r}{suggestion(name, self.names)}")
         return self.names.index(name)
 
     def rows(self, rows: Array) -> "Table":
-        lines = None if self.lines is None else self.lines[rows]
-        return replace(self, columns=[column[rows] for column in self.columns], lines=lines)
+        return replace(
+            self,
+            columns=[column[rows] for column in self.columns],
+            lines=None if self.lines is None else self.lines[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
 
     def without(self, columns: Collection[int]) -> "Table":
         kept = [index for index in range(len(self.names)) if index not in columns]
         names, cells = [self.names[i] for i in kept], [self.columns[i] for i in kept]
-        return replace(self, names=names, columns=cells, unnamed=())
+        return replace(self, names=names, columns=cells)
+
+    def place(self, row: int) -> str:
+        return (
+            f"row {self.first_row + row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        )
 
     def cell(self, row: int, column: int) -> str:
         """Where a cell is, for a message."""
-        where = (
-            f"row {self.first_row + row + 1}" if self.lines is None else f"line {self.lines[row]}"
-        )
-        return f"{self.source}, {where}, column {self.names[column]!r}"
+        return f"{self.source}, {self.place(row)}, column {self.names[column]!r}"
 
 
 def stacked(batches: list[Table]) -> Table:
@@ -87,8 +106,16 @@ def stacked(batches: list[Table]) -> Table:
     if len(batches) == 1:
         return first
     lines = None if first.lines is None else np.concatenate([batch.lines for batch in batches])
+    weights = None
+    if any(batch.weights is not None for batch in batches):
+        weights = np.concatenate(
+            [np.ones(len(b)) if b.weights is None else b.weights for b in batches]
+        )
+    skipped = [line for batch in batches for line in batch.skipped_lines]
     columns = [_joined([batch.columns.pop() for batch in batches]) for _ in first.names]
-    return replace(first, columns=columns[::-1], lines=lines)
+    return replace(
+        first, columns=columns[::-1], lines=lines, weights=weights, skipped_lines=skipped
+    )
 
 
 def _joined(parts: list[Any]) -> Cells:
@@ -108,6 +135,12 @@ def _joined(parts: list[Any]) -> Cells:
 def check_width(n_columns: int, source: str) -> None:
     if n_columns > MAX_COLUMNS:
         raise RulecError(f"{source} has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def check_names(names: Sequence[str], source: str) -> None:
+    check_width(len(names), source)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise RulecError(f"{source} has more than one column named {repeated[0]!r}")
 
 
 def positional_names(count: int) -> list[str]:

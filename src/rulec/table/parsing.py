@@ -1,0 +1,186 @@
+"""A file's cells as a table's columns. The first batch settles how, for all that follow."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import polars as pl
+
+from rulec.errors import RulecError
+from rulec.limits import MAX_CATEGORIES
+from rulec.rule.signature import Notation
+from rulec.table.cells import Reading, reading
+from rulec.table.layout import Hints, Layout
+from rulec.table.notation import notations_of
+from rulec.table.numbers import level_values
+from rulec.table.schema import positions
+from rulec.table.table import Cells, Table, Text, check_names, positional_names
+
+_SAMPLE_CELLS = 60
+_USUAL_MARKS = {";": ",", ",": "."}  # By the separator.
+
+
+class ColumnParser:
+    """Only amounts become numbers here: columns too varied to be classes or categories. The rest
+    keep their spelling."""
+
+    def __init__(
+        self,
+        first: pl.DataFrame,
+        layout: Layout,
+        source: str,
+        hints: Hints,
+        as_text: Collection[str],
+    ) -> None:
+        headings = layout.header or positional_names(layout.width)
+        names = [name or f"x{index + 1}" for index, name in enumerate(headings)]
+        wanted = {feature.name for feature in hints.signature.features} if hints.signature else ()
+        is_unnamed_rule = hints.signature and not hints.signature.has_names
+        series = first.get_columns()
+        self.columns = {
+            index: name
+            for index, (name, heading) in enumerate(zip(names, headings, strict=True))
+            if (name in wanted and not is_unnamed_rule)
+            or not _is_padding(heading, index, series[index])
+        }
+        if not self.columns:
+            raise RulecError(f"{source} holds no table")
+        names, has_header = list(self.columns.values()), layout.header is not None
+        check_names(names, source)
+        fitted, categorical = _fitted(names, has_header, hints)
+        self.nominal = layout.nominal
+        samples, varied = {}, set()
+        for index, name in self.columns.items():
+            if index not in layout.nominal and name not in categorical:
+                samples[name], is_varied = _sample(series[index])
+                varied |= {name} if is_varied and name not in as_text else set()
+        mark = hints.decimal_mark or layout.decimal_mark
+        notations, notices = notations_of(
+            samples, fitted, _USUAL_MARKS.get(layout.separator, ""), mark
+        )
+        if hints.decimal_mark:
+            notations = {name: replace(each, ceiling=None) for name, each in notations.items()}
+        notations = {
+            name: notations.get(name, Notation())
+            .with_gaps(hints.gaps)
+            .with_gaps(fitted.get(name, hints.gaps))
+            for name in names
+        }
+        self.blank = Table(
+            names,
+            [],
+            source,
+            None,
+            has_header,
+            notations,
+            layout.target,
+            layout.left_out,
+            notices=notices,
+        )
+        self.amounts = {name for name in varied if _are_numbers(samples[name], notations[name])}
+
+    @property
+    def plain_columns(self) -> set[int]:
+        """Those that the CSV reader may parse as numbers itself."""
+        notations = self.blank.notations
+        return {
+            index
+            for index, name in self.columns.items()
+            if name in self.amounts
+            and notations[name].decimal_mark == "."
+            and not notations[name].unit
+        }
+
+    def table(self, frame: pl.DataFrame) -> Table:
+        series = frame.get_columns()
+        columns = [
+            self._cells(series[i], name, i in self.nominal) for i, name in self.columns.items()
+        ]
+        return replace(self.blank, columns=columns)
+
+    def _cells(self, cells: pl.Series, name: str, is_nominal: bool) -> Cells:
+        if cells.dtype == pl.Float64:
+            return cells.to_numpy(writable=True)
+        if name not in self.amounts:
+            return _text(cells, is_nominal)
+        notation = self.blank.notations[name]
+        numbers = _plain_numbers(cells, notation)
+        values, odd = numbers.to_numpy(writable=True), numbers.is_null()
+        if odd.any():
+            # With the first cell, which may be a percentage that the odd ones are not.
+            odd[0] = True
+            others = _text(cells.filter(odd))
+            levels, problems = level_values(others, notation)
+            if problems:
+                return _text(cells)
+            values[odd.to_numpy()] = levels[others.codes]
+        return values
+
+
+def _fitted(
+    names: list[str], has_header: bool, hints: Hints
+) -> tuple[dict[str, Notation], set[str]]:
+    """A fitted rule's notations, and which columns it takes as text, by the file's names."""
+    if not (signature := hints.signature):
+        return {}, set()
+    found = {key: names[i] for key, i in (positions(names, has_header, signature) or {}).items()}
+    columns = [(f.name, f.notation, bool(f.categories)) for f in signature.features]
+    columns.append((signature.target, signature.target_notation, bool(signature.classes)))
+    return (
+        {found[name]: notation for name, notation, _ in columns if name in found},
+        {found[name] for name, _, is_text in columns if is_text and name in found},
+    )
+
+
+def _is_padding(heading: str, index: int, cells: pl.Series) -> bool:
+    """An empty column without a heading, or a frame's saved index."""
+    if not re.fullmatch(r"|Unnamed: \d+", heading):
+        return False
+    return bool((cells == "").all()) or (index == 0 and cells.n_unique() == len(cells))
+
+
+def _sample(cells: pl.Series) -> tuple[list[Reading], bool]:
+    """Distinct cells that show how the column is written, and whether it has many."""
+    distinct = cells.unique(maintain_order=True)
+    if len(distinct) <= _SAMPLE_CELLS:
+        return list(map(reading, distinct)), False
+    numbers = distinct.cast(pl.Float64, strict=False)
+    # Numbers with a point and cells of any other form, in their proportions; and the largest.
+    picked = distinct.gather_every(len(distinct) // _SAMPLE_CELLS).to_list()
+    if (largest := numbers.abs().arg_max()) is not None:
+        picked.append(distinct[largest])
+    found = list(map(reading, picked))
+    if all(cell.with_point == cell.with_comma or cell.is_gap for cell in found):
+        found += map(reading, distinct.filter(distinct.str.contains("[.,]"))[:_SAMPLE_CELLS])
+    return found, len(distinct) > MAX_CATEGORIES
+
+
+def _are_numbers(cells: list[Reading], notation: Notation) -> bool:
+    return 2 * sum(cell.is_number and cell.unit in ("", notation.unit) for cell in cells) > len(
+        cells
+    )
+
+
+def _plain_numbers(cells: pl.Series, notation: Notation) -> pl.Series:
+    """Null for each cell that needs a closer look."""
+    cell = pl.first()
+    is_plain = pl.lit(True)
+    if notation.unit:
+        is_plain, cell = (
+            cell.str.ends_with(notation.unit),
+            cell.str.strip_suffix(notation.unit).str.strip_chars_end(),
+        )
+    if notation.decimal_mark != ".":
+        is_plain &= ~cell.str.contains(".", literal=True)
+    if notation.decimal_mark == ",":
+        cell = cell.str.replace(",", ".", literal=True)
+    return (
+        cells.to_frame()
+        .select(pl.when(is_plain).then(cell.cast(pl.Float64, strict=False)))
+        .to_series()
+    )
+
+
+def _text(cells: pl.Series, is_nominal: bool = False) -> Text:
+    levels = cells.unique(maintain_order=True)
+    return Text(levels.to_list(), cells.cast(pl.Enum(levels)).to_physical().to_numpy(), is_nominal)
