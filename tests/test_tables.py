@@ -72,6 +72,11 @@ VARIANTS = {
     "torn last line": CLEAN + "4.52,gre",
     "restarted logger": "Logger 2\n" + CLEAN.replace("small\n", f"small\nLogger 2\n{HEADER}\n", 2),
     "a unit after every number": re.sub(r"(?m)^([\d.]+),(.*?),([\d.]+)", r"\1 °C,\2,\3m/s2", CLEAN),
+    "a column for the odd comment": "Writer,2\n"
+    + CLEAN.replace("\n", ",Comment\n", 1).replace("big\n", "big,hm\n", 1),
+    "ruled lines": CLEAN.replace("\n", "\n-----,------,----,----\n", 1) + "=========\n",
+    "types that look like numbers": CLEAN.replace("\n", "\n14n,9s,14n,9s\n,,,class\n", 1),
+    "statistics below": CLEAN + "\nStatistics\nLowest,,0.1,\nHighest,,0.9,\n",
     "euros": re.sub(r"(?m)^([\d.]+),", r"€\1,", CLEAN),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),

@@ -31,7 +31,7 @@ def delimited_batches(
         "\n", layout.body_line
     )
     del first
-    margins = Margins(layout, head, hints.needs_every_row)
+    margins = Margins(layout, head, hints.most_torn_lines)
     keeps_blanks = hints.needs_every_row and layout.shape is not None
     separator = "," if layout.separator == WHITESPACE else layout.separator
     line, n_rows, skipped = layout.body_line, 0, list(layout.skipped_lines)
@@ -47,11 +47,11 @@ def delimited_batches(
         skipped += (line + 1 + each for each in emptied)
         text = _spaced_as_csv(text) if layout.separator == WHITESPACE else layout.as_delimited(text)
         plain = parser.plain_columns if parser else ()
-        frame = _parsed(text, separator, layout.width, plain) if plain else None
+        frame = _parsed(text, separator, layout, plain) if plain else None
         if frame is None:
-            frame = _parsed(text, separator, layout.width, ())
+            frame = _parsed(text, separator, layout, ())
         if frame is None:
-            frame, lines = _row_by_row(text, separator, layout.width, f"{source}, line", line)
+            frame, lines = _row_by_row(text, separator, layout, f"{source}, line", line)
         else:
             lines = np.arange(len(frame))
         is_row = _filled(frame)
@@ -98,9 +98,12 @@ def _spaced_as_csv(text: str) -> str:
     return "\n".join([",".join(line.split()) for line in text.split("\n")])
 
 
-def _parsed(text: str, separator: str, width: int, plain: Collection[int]) -> pl.DataFrame | None:
+def _parsed(
+    text: str, separator: str, layout: Layout, plain: Collection[int]
+) -> pl.DataFrame | None:
     """A row for each line, with the `plain` columns as numbers, unless the text needs a closer
     look."""
+    width = layout.width
     # A full-width first row fixes the width; the extra column catches rows that overflow.
     kinds = (pl.Float64 if index in plain else pl.String for index in range(width + 1))
     try:
@@ -144,11 +147,11 @@ def _is_whole(text: str, separator: str, width: int) -> Array:
 
 
 def _row_by_row(
-    text: str, separator: str, width: int, where: str, line: int
+    text: str, separator: str, layout: Layout, where: str, line: int
 ) -> tuple[pl.DataFrame, Array]:
-    cells, lines = [], []
+    cells, lines, width = [], [], layout.width
     for row in rows(text, separator):
-        if row.width and (len(row.cells) < width or row.width > width):
+        if row.width and (len(row.cells) < width or row.width > width + bool(layout.unwritten)):
             found = len(row.cells) if len(row.cells) < width else row.width
             raise RulecError(f"{where} {line + row.first_line}: {found} cells, not {width}")
         lines.append(row.first_line - 1)

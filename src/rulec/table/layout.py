@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from rulec.arrays import Floats
@@ -20,7 +21,9 @@ from rulec.table.shape import Shape
 from rulec.table.table import check_width
 
 _SAMPLE_CHARACTERS = 4_000_000
-MOST_STRAY_ROWS = 3
+_MOST_REMARK_SHARE = 0.05
+_MOST_UNIT_LIKENESS = 0.6  # To names, which score 1.
+_MOST_STRAY_ROWS = 3
 """More lines than this that look like data are not skipped as a preamble or a footer."""
 
 
@@ -33,6 +36,10 @@ class Hints(NamedTuple):
     needs_every_row: bool = False
     """Whether answers are matched with rows by position. If so, a row of empty cells is a row,
     and a torn line is never skipped."""
+
+    @property
+    def most_torn_lines(self) -> int:
+        return 0 if self.needs_every_row else _MOST_STRAY_ROWS
 
     @property
     def names(self) -> set[str]:
@@ -60,6 +67,8 @@ class Layout:
     shape: Shape | None = None
     """None in a format that has no comments or footers of this kind."""
     header_line: int = 0
+    unwritten: str = ""
+    """A last heading under which the rows have no cell, or only a few do. It is not read."""
     as_delimited: Callable[[str], str] = str
     """Turns lines of the file into as many lines of plain delimited text."""
     weights_in: Callable[[str], Floats | None] = lambda _text: None
@@ -94,37 +103,47 @@ def layout_of(text: str, source: str, hints: Hints, separator: str = "") -> Layo
 def _layout(text: str, separator: str, source: str, hints: Hints) -> Layout:
     found = sample(text, separator)
     named = _named_header(found, hints)
-    below = [row for row in found if not named or row.first_line > named.first_line]
-    if named:  # The rule's own names fix the width, however few rows there are.
-        below = [row for row in below if len(row.cells) >= named.width] or [named]
-    if not (usual := usual_rows(below) or ([named] if named else [])):
+    if not (usual := _rows_below(named, found) if named else usual_rows(found)):
         raise RulecError(f"{source} holds no table")
     check_width(len(usual[0].cells), source)
     shape = Shape(usual, hints.known_words)
     lines = [row for row in found if not shape.is_comment(row)]
-    header = named or _likeliest_header(lines, shape)
     first = next((row for row in lines if shape.fits(row) and not _is_title(row, shape)), usual[0])
     above = [row for row in found if row.first_line < first.first_line]
-    if not header or (not named and _is_units(header, above, shape, separator)):
-        header = _header_above(above, shape, separator) or header
-    width = Counter(row.width for row in usual).most_common(1)[0][0]
-    if header:
-        names = _names(header, width, shape)
-        last = header
-        for row in (row for row in lines if row.first_line > header.first_line):
-            if not shape.is_subheading(row):
-                break
-            last = row
-        body_line = last.last_line
-    else:
-        names, body_line = None, first.first_line - 1 if above else 0
+    header = named or _likeliest_header(lines, shape, separator)
+    if not named and (commented := _commented_header(above, shape, separator)):
+        # An unmarked header stands, unless it is only the units of the names above it.
+        is_units = header and shape.likeness_to_names(
+            header
+        ) <= _MOST_UNIT_LIKENESS < shape.likeness_to_names(commented)
+        header = commented if is_units or not header else header
+    if not header:
         torn = [row for row in above if shape.begins_like_a_row(row) and not row.is_marked]
-        if len(torn) > (0 if hints.needs_every_row else MOST_STRAY_ROWS):
-            body_line = torn[0].first_line - 1
-    header_line = header.first_line if header else 0
-    skipped = [r.first_line for r in found if header_line != r.first_line <= body_line]
-    width = len(names) if names else shape.width
-    return Layout(separator, names, width, body_line, skipped, shape, header_line)
+        first = torn[0] if len(torn) > hints.most_torn_lines else first
+        skipped = [row.first_line for row in above if row.first_line < first.first_line]
+        body_line = first.first_line - 1 if skipped else 0
+        return Layout(separator, None, shape.width, body_line, skipped, shape)
+    below = [row for row in lines if row.first_line > header.first_line]
+    body_line = [header, *takewhile(shape.is_subheading, below)][-1].last_line
+    skipped = [row.first_line for row in found if header.first_line != row.first_line <= body_line]
+    names = _names(header, Counter(row.width for row in usual).most_common(1)[0][0], shape)
+    layout = Layout(separator, names, len(names), body_line, skipped, shape, header.first_line)
+    if _lack_last_cell(below, len(names)):
+        return replace(layout, header=names[:-1], width=len(names) - 1, unwritten=names[-1])
+    return layout
+
+
+def _rows_below(header: Row, found: list[Row]) -> list[Row]:
+    """A rule's own names fix the width, however few rows there are."""
+    below = [row for row in found if row.first_line > header.first_line]
+    least = header.width - _lack_last_cell(below, header.width)
+    return usual_rows([row for row in below if len(row.cells) >= least]) or [header]
+
+
+def _lack_last_cell(below: list[Row], width: int) -> bool:
+    """As LabVIEW's rows do, under a column for the odd comment."""
+    lengths = Counter(len(row.cells) for row in below)
+    return lengths[width - 1] > max(1, len(below) / 2, lengths[width] / _MOST_REMARK_SHARE)
 
 
 def _named_header(found: list[Row], hints: Hints) -> Row | None:
@@ -150,36 +169,48 @@ def _is_title(row: Row, shape: Shape) -> bool:
     return bool(is_sparse) and not (votes.numbers or votes.known)
 
 
-def _likeliest_header(lines: list[Row], shape: Shape) -> Row | None:
-    """Of the lines that fit, and that come before the data begins in earnest."""
+def _likeliest_header(lines: list[Row], shape: Shape, separator: str) -> Row | None:
+    """Of the lines that come before the data begins in earnest."""
     best, top, n_data, n_headings, follows_heading = None, 0.0, 0, 0, False
-    for row in lines:
+    for index, row in enumerate(lines):
+        likeness = shape.likeness_to_names(row)
         if not shape.fits(row) or _is_title(row, shape):
             follows_heading = False
+            if likeness > top and _is_uneven_header(row, lines[index + 1 :], shape, separator):
+                best, top = row, likeness
             continue
         votes = shape.votes(row)
         # Below a heading or a row, a line with numbers or without words is a row with a slip.
         is_slip = (n_data or follows_heading) and (votes.numbers or not votes.words)
         if is_slip or not shape.may_be_header(row):
             follows_heading = False
-            if (n_data := n_data + 1) > MOST_STRAY_ROWS:
+            if (n_data := n_data + (not is_slip or not votes.words)) > _MOST_STRAY_ROWS:
                 break
             continue
         # On a tie, names come before their units, but after a list of settings and values.
         ends_list = not follows_heading or (row.width == 2 and n_headings + n_data > 1)
-        likeness = shape.likeness_to_names(row)
         if likeness > top or (likeness == top and ends_list and best and row.cells != best.cells):
             best, top = row, likeness
         n_headings, follows_heading = n_headings + 1, True
     return best
 
 
-def _is_units(header: Row, above: list[Row], shape: Shape, separator: str) -> bool:
-    """Whether a commented line just above has the names, and this one only their units."""
-    commented = _commented_header(above, shape, separator)
-    return bool(
-        commented and shape.likeness_to_names(commented) > 1.5 * shape.likeness_to_names(header)
+def _is_uneven_header(row: Row, below: list[Row], shape: Shape, separator: str) -> bool:
+    """Names right above the rows, though there are a few more or fewer than the rows have cells."""
+    if separator == WHITESPACE:  # A title has spaces too, so only R's missing heading is allowed.
+        is_near = row.width == shape.width - 1 and shape.has_row_names
+    else:
+        is_near = shape.width / 2 < row.width <= shape.width + 2
+    if not is_near or row.width < 2 or any(map(is_number, row.cells)):
+        return False
+    first = next((each for each in below if not shape.is_subheading(each)), row)
+    is_next = (
+        below[0] is first or not shape.likeness_to_names(below[0]) > _MOST_UNIT_LIKENESS
+        if below
+        else False
     )
+    is_row = shape.fits(first) or (first is not row and first.width == row.width)
+    return is_next and is_row and not shape.may_be_header(first)
 
 
 def _commented_header(above: list[Row], shape: Shape, separator: str) -> Row | None:
@@ -198,18 +229,6 @@ def _commented_header(above: list[Row], shape: Shape, separator: str) -> Row | N
         r for r in headers if shape.fits(r) and shape.may_be_header(r) and not _is_title(r, shape)
     ]
     return max(reversed(headers), key=shape.likeness_to_names, default=None)
-
-
-def _header_above(above: list[Row], shape: Shape, separator: str) -> Row | None:
-    """A header that is commented out, or has a cell or two fewer or more than the rows."""
-    if commented := _commented_header(above, shape, separator):
-        return commented
-    plain = [row for row in above if not row.is_marked]
-    if not plain or (row := plain[-1]).width < 2 or shape.likeness_to_names(row) < 0.8 * row.width:
-        return None
-    if separator == WHITESPACE:  # A title has spaces too, so only R's missing heading is allowed.
-        return row if row.width == shape.width - 1 and shape.has_row_names else None
-    return row if shape.width / 2 < row.width <= shape.width + 2 else None
 
 
 def _names(header: Row, width: int, shape: Shape) -> list[str]:

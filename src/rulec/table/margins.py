@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 
 from rulec.table.cells import is_number
-from rulec.table.layout import MOST_STRAY_ROWS, Layout
-from rulec.table.rows import rows
+from rulec.table.layout import Layout
+from rulec.table.rows import WHITESPACE, rows
 from rulec.table.shape import Shape
 
 _MOST_FOOTER_CHARACTERS = 100_000
@@ -17,9 +17,9 @@ def quoted_cell(separator: str) -> str:
 
 
 class Margins:
-    def __init__(self, layout: Layout, head: list[str], needs_every_row: bool) -> None:
+    def __init__(self, layout: Layout, head: list[str], most_torn_lines: int) -> None:
         """`head` are the lines above the rows."""
-        self.layout, self.most_torn = layout, 0 if needs_every_row else MOST_STRAY_ROWS
+        self.layout, self.most_torn = layout, most_torn_lines
         has_words = not all(map(is_number, filter(None, layout.header or [])))
         self.header = head[layout.header_line - 1] if layout.header_line and has_words else None
         self.head = {self.header or "#", *(head[line - 1] for line in layout.skipped_lines)}
@@ -32,6 +32,9 @@ class Margins:
         has_comments = "#" in text and re.search(r'(?m)^[ \t]*"?#', text)
         skipped = self._inserted(text, shape, repeats_head) if repeats_head or has_comments else []
         text = _emptied(text, skipped)
+        if "#" in text and shape.kinds[: self.layout.width][-1] == "number":
+            others = "" if self.layout.separator == WHITESPACE else self.layout.separator
+            text = re.sub(f'(?m)(?<=[0-9])[ \t]+#[^\n"{others}]*$', "", text)
         footer = self._footer(text, shape) if is_last else []
         return _emptied(text, footer), sorted(skipped + footer)
 
@@ -61,15 +64,21 @@ class Margins:
         start = text.rfind("\n", 0, max(len(text) - _MOST_FOOTER_CHARACTERS, 0)) + 1
         start = 0 if '"' in text and text.count('"', 0, start) % 2 else start
         footer: list[int] = []
+        doubtful: list[int] = []  # Rows with a slip, unless a gap sets them apart.
         n_torn = 0
         for row in reversed(list(rows(text[start:], self.layout.separator))):
-            if not row.width:
-                continue
-            is_whole = len(row.cells) >= self.layout.width >= row.width
-            if is_whole and not (shape.is_remark(row) or (footer and shape.is_subheading(row))):
+            lines = range(row.first_line - 1, row.last_line) if row.width else ()
+            is_whole = (
+                len(row.cells) >= self.layout.width >= row.width - bool(self.layout.unwritten)
+            )
+            if not row.width or not is_whole or shape.is_remark(row):
+                n_torn += not is_whole and shape.begins_like_a_row(row)
+                footer += [*doubtful, *lines]
+                doubtful.clear()
+            elif shape.begins_with_a_word(row) and self.most_torn:
+                doubtful += lines
+            else:
                 break
-            n_torn += not is_whole and shape.begins_like_a_row(row)
-            footer += range(row.first_line - 1, row.last_line)
         first = text.count("\n", 0, start)
         return [] if n_torn > self.most_torn else [first + line for line in footer]
 

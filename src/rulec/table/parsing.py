@@ -66,6 +66,8 @@ class ColumnParser:
             .with_gaps(fitted.get(name, hints.gaps))
             for name in names
         }
+        if layout.unwritten:
+            notices.append(f"Left out (the rows have no cell for it): {layout.unwritten}.")
         self.blank = Table(
             names,
             [],

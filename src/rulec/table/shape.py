@@ -16,7 +16,7 @@ _UNIT_OR_TYPE = re.compile(
     |[kcmunhMG]?(m[23]?|g|s|l|L|V|A|W|Wh|Hz|Pa|N|J|bar)|[CFKh]|(?i:deg(rees?)?\ ?[CFK]?|rad|sec|min
     |pp[mb]|rpm|dBm?|lux|psi|ohms?|percent|volts?|amps?|counts|units?|avg|smp|tot|std
     |u?int(eger)?\d*|float\d*|double|real|numeric|number|str(ing)?|text|bool(ean)?
-    |continuous|discrete|nominal|categorical|category|factor)""",
+    |continuous|discrete|nominal|categorical|category|factor|class|meta)""",
     re.VERBOSE,
 )
 _SUMMARY = re.compile(
@@ -44,7 +44,8 @@ class Shape:
         self.known_words, self.length = known_words, len(rows[0].cells)
         self.width = max(row.width for row in rows)
         lower = rows[len(rows) // 2 :] if len(rows) > _SAMPLE_CELLS else _numbered(rows)
-        self.kinds = [_kind(lower, column) for column in range(self.length)]
+        self.columns = [_kind_and_unit(lower, column) for column in range(self.length)]
+        self.kinds = [kind for kind, _ in self.columns]
         self.n_typed = sum(kind in ("number", "time") for kind in self.kinds)
         distinct = list({tuple(row.cells) for row in rows})
         self.seen = [Counter(column) for column in zip(*distinct, strict=True)]
@@ -62,11 +63,13 @@ class Shape:
 
     def votes(self, row: Row) -> Votes:
         numbers = words = known = unknown = 0
-        for cell, kind, seen in zip(row.cells, self.kinds, self.seen, strict=False):
+        for cell, (kind, unit), seen in zip(row.cells, self.columns, self.seen, strict=False):
             number = reading(cell)
             if number.is_gap or not kind:
                 continue
-            if kind != "text" and (number.is_number or is_time(cell)):
+            if kind != "text" and (
+                (number.is_number and number.unit in ("", unit)) or is_time(cell)
+            ):
                 numbers += 1
             elif cell in self.known_words or seen[cell] > (1 if kind == "text" else 2):
                 known += 1
@@ -103,14 +106,17 @@ class Shape:
                 else 0.4
             )
 
-        return sum(map(likeness, row.cells))
+        return sum(map(likeness, row.cells)) / max(self.width, row.width)
 
     def is_subheading(self, row: Row) -> bool:
         """Units, types or longer names: words over the columns of numbers, and no data."""
+        if _is_ruled(row):
+            return True
         votes = self.votes(row)
         filled = [cell for cell in row.cells if not reading(cell).is_gap]
         units = sum(bool(_UNIT_OR_TYPE.fullmatch(cell)) for cell in filled)
-        if 2 * units > len(filled) and votes.words > votes.numbers + votes.known:
+        is_mostly_units = 2 * units > len(filled) and votes.words > votes.numbers + votes.known
+        if is_mostly_units or (0 < units == len(filled) and not votes.known):
             return True
         is_remark = any(re.search(r"\d\.\d| \d|^\d+ ", cell) for cell in filled)  # "about 5"
         is_error_code = len(set(filled)) == 1  # "ERR" in every column
@@ -142,12 +148,19 @@ class Shape:
 
     def is_remark(self, row: Row) -> bool:
         """Whether a line of the table's width, at its end, holds totals or a closing note."""
-        first = self.votes(row._replace(cells=row.cells[:1]))
-        is_alone = row.width == 1 < self.length and (first.words or first.unknown)
-        is_untimed = (
-            first.words and self.kinds[0] == "time" and not re.search("[0-9]", row.cells[0])
-        )
-        return bool(self._is_summary(row) or is_alone or is_untimed)
+        is_untimed = self.kinds[0] == "time" and not re.search("[0-9]", row.cells[0])
+        is_note = self.begins_with_a_word(row) and (row.width == 1 < self.length or is_untimed)
+        return bool(self._is_summary(row) or is_note or _is_ruled(row))
+
+    def begins_with_a_word(self, row: Row) -> bool:
+        """Where the rows begin with a number or a time."""
+        return bool(self.votes(row._replace(cells=row.cells[:1])).words)
+
+
+def _is_ruled(row: Row) -> bool:
+    return bool(
+        re.fullmatch(r"[-=_*+: ]*(----|===|___|\*\*\*)[-=_*+: ]*", " ".join(row.cells)[:200])
+    )
 
 
 def _numbered(rows: list[Row]) -> list[Row]:
@@ -156,10 +169,10 @@ def _numbered(rows: list[Row]) -> list[Row]:
     return rows[len(rows) // 2 :]
 
 
-def _kind(rows: list[Row], column: int) -> str:
+def _kind_and_unit(rows: list[Row], column: int) -> tuple[str, str]:
     """number, time or text; empty if the rows have only gaps there."""
     cells = ((row.cells[column], reading(row.cells[column])) for row in rows)
     filled = list(islice((each for each in cells if not each[1].is_gap), _SAMPLE_CELLS))
     if 2 * sum(number.is_number for _, number in filled) >= len(filled):
-        return "number" if filled else ""
-    return "time" if 2 * sum(is_time(cell) for cell, _ in filled) >= len(filled) else "text"
+        return ("number", filled[-1][1].unit) if filled else ("", "")
+    return "time" if 2 * sum(is_time(cell) for cell, _ in filled) >= len(filled) else "text", ""
