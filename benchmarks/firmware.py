@@ -20,7 +20,7 @@ from common import argument_parser, data_sets, print_header, print_row
 from joblib import Parallel, delayed
 from sklearn.ensemble import RandomForestClassifier
 
-from rulec.exporting import export_of
+from rulec.exporting.files import export_of
 from rulec.native.elites import compile_exports
 from rulec.native.footprint import cross_command, footprint
 from rulec.options import Options

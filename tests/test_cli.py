@@ -13,7 +13,7 @@ import pytest
 from helpers import CONCRETE, ROOT, WINE, wine
 
 from rulec import RulecError, load, storage
-from rulec.exporting import export_of
+from rulec.exporting.files import export_of
 from rulec.storage import checksum
 from rulec.table.read import read_table
 

@@ -11,7 +11,7 @@ import pytest
 from helpers import QUICK, STRICT, dataset, mixed, run_exported, wine
 
 from rulec import RulecError, RuleClassifier
-from rulec.exporting import write_export
+from rulec.exporting.files import write_export
 from rulec.fitting import adopt
 from rulec.rule.evaluate import predict
 from rulec.rule.lexer import quote
@@ -31,7 +31,7 @@ def test_c_gives_pythons_classes_and_probabilities(method, tmp_path):
     model = RuleClassifier(method=method, **QUICK[method]).fit(frame, labels)
     fresh = mixed(seed=1)[0]
     fresh.loc[:9, "colour"], fresh.loc[10:19, "size"] = "unseen", np.nan
-    rows = np.array(encode(from_frame(fresh), model.rule_.signature, range(3))).T
+    rows = np.array(encode(from_frame(fresh), model.rule_.signature, model.rule_.used_columns)).T
     source, _ = model.export_c(tmp_path / "m", probabilities=True)
     answers, library = run_exported(source, rows)
     library.m_label.restype = ctypes.c_char_p

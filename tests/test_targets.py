@@ -1,6 +1,8 @@
 """Exports on other compilers, under sanitizers, and on emulated microcontrollers."""
 
+import ctypes
 import itertools
+import os
 import re
 import shutil
 import subprocess
@@ -10,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, STRICT, WINE, dataset, mixed, random_tree
+from helpers import NUMERIC, ROOT, STRICT, WINE, awkward_columns, dataset, mixed, random_tree
 
 from rulec import RulecError, storage
 from rulec.codegen.export import Style, export
-from rulec.exporting import write_export
+from rulec.codegen.fixed.integers import to_integers
+from rulec.exporting.files import write_export
 from rulec.fitting import adopt
 from rulec.native.elites import compile_exports
 from rulec.native.footprint import cross_command
@@ -30,6 +33,7 @@ COMPILERS = {
     "gcc": ["gcc", "-std=c99"],
     "clang": ["clang", "-std=c99"],
     "g++": ["g++", "-x", "c++"],
+    "gcc, fast": ["gcc", "-ffast-math"],
     "arm": ["arm-none-eabi-gcc", "-std=c99", "-mcpu=cortex-m0", "-mthumb"],
     "avr": ["avr-gcc", "-std=c99", "-mmcu=atmega328p"],
 }
@@ -86,7 +90,9 @@ def exported(models, tmp_path_factory):
 
 def test_integer_functions_are_accurate():
     rules = [value_rule(operator_tree(operator)) for operator in OPERATORS.values()]
-    exports = [export(r, f"r{i}", Style("int32", spreads=SPREADS)) for i, r in enumerate(rules)]
+    ranges = {column: (values.min(), values.max()) for column, values in enumerate(DATA.columns)}
+    styles = (Style("int32", integers=to_integers(rule, SPREADS, ranges)) for rule in rules)
+    exports = list(map(export, rules, (f"r{i}" for i in range(len(rules))), styles))
     for rule, answers in zip(
         rules, (e(DATA.columns) for e in compile_exports(exports)), strict=True
     ):
@@ -105,14 +111,6 @@ def test_whole_columns_pass_unscaled_and_compare_exactly(tmp_path):
     assert "#define M_SHIFT_ADC 0 " in code.header
     assert (compile_exports([code])[0]([counts]) == predict(model.rule, [counts])).all()
     assert not re.search(r"float|double|math\.h", code.source)
-
-
-@pytest.mark.parametrize("text", ["sin(1e9 * x2)", "exp(30 * x2) - exp(30 * x2) + x1", "log(-x2)"])
-def test_what_integers_cannot_hold_is_refused_with_a_remedy(text, tmp_path):
-    model = adopt(parse_rule(f"value = {text} + 21", DATA.signature), DATA)
-    with pytest.raises(RulecError, match=r"cannot be exported as int32.*--type float"):
-        write_export(model, tmp_path / "m", "int32")
-    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -175,7 +173,14 @@ def test_emulated_cortex_m_gives_the_hosts_answers(kind, target, board, exported
     sources, declarations, failures = self_tests(exported, models, kind)
     (tmp_path / "main.c").write_text(f"{declarations}int main(void) {{ return {failures}; }}\n")
     libraries = ["-nostdlib", "-lgcc"] if kind == "int32" else ["-nostartfiles", "-lm"]
-    link = ["-std=c99", "-T", FIRMWARE / "memory.ld", FIRMWARE / "startup.c", "main.c", *sources]
+    link = [
+        "-std=gnu11" if target == "cortex-m4" else "-ffast-math",
+        "-T",
+        FIRMWARE / "memory.ld",
+        FIRMWARE / "startup.c",
+        "main.c",
+        *sources,
+    ]
     subprocess.run([*cross_command(target), *link, *libraries], cwd=tmp_path, check=True)
     emulator = ["qemu-system-arm", "-M", board, "-nographic", "-semihosting", "-kernel", "a.out"]
     subprocess.run(emulator, cwd=tmp_path, check=True, timeout=60, stdin=subprocess.DEVNULL)
@@ -221,6 +226,103 @@ def test_the_self_test_notices_a_wrong_rule(models, tmp_path):
     assert subprocess.run([tmp_path / "a.out"]).returncode == 12
 
 
+@pytest.mark.parametrize("kind", ["float", "int32"])
+def test_the_self_test_has_gaps_and_every_class(kind, tmp_path):
+    values = np.arange(1000.0)
+    chain = "".join(f'if (u < {500 + k}) class = "c{k:02}"; else ' for k in range(14))
+    data = dataset({"u": values}, [f"c{k:02.0f}" for k in (values - 499).clip(0, 14)])
+    model = adopt(parse_rule(f'{chain} class = "c14"', data.signature), data)
+    source, _, test = write_export(model, tmp_path / "m", kind, self_test=True)
+    assert set(re.findall(r"(?m)^ +\{(\d+),", test.read_text())) == set(map(str, range(15)))
+    (tmp_path / "main.c").write_text(
+        "int m_self_test(void);\nint main(void) { return m_self_test(); }"
+    )
+    right = source.read_text()
+    for text, passes in ((right, True), (re.sub(r"\], 500(\.0f)?\b", "], 0", right), False)):
+        source.write_text(text)
+        subprocess.run(["cc", "-Ofast", "main.c", source, test], cwd=tmp_path, check=True)
+        assert (subprocess.run([tmp_path / "a.out"]).returncode == 0) == passes
+
+
+def test_the_self_test_takes_none_of_an_avrs_ram(exported, tmp_path):
+    need("avr-gcc")
+    for kind in TYPES:
+        source = exported / f"additive_{kind}_test.c"
+        subprocess.run(
+            [*COMPILERS["avr"], "-Os", "-c", source, "-o", "t.o"], cwd=tmp_path, check=True
+        )
+        sections = subprocess.check_output(["avr-size", "-A", "t.o"], cwd=tmp_path, text=True)
+        assert not re.search(r"(?m)^\.(rodata|data|bss)\S* +[1-9]", sections)
+
+
+def test_a_double_that_needs_its_bits_does_not_compile_for_avr(tmp_path):
+    need("avr-gcc")
+    latitude = 41.2 + np.random.default_rng(0).random(99) / 1e4
+    data = dataset({"latitude": latitude}, 1e4 * (latitude - 41.2))
+    model = adopt(parse_rule("value = 1e4 * (latitude - 41.2)", data.signature), data)
+    source, _ = write_export(model, tmp_path / "m")
+    subprocess.run(["cc", *STRICT, "-fsyntax-only", source], check=True)
+    for command, reason in [
+        (COMPILERS["avr"], "needs a 64-bit double.*latitude"),
+        (["gcc", "-fsingle-precision-constant"], "needs_double_constants"),
+    ]:
+        result = subprocess.run([*command, "-fsyntax-only", source], capture_output=True, text=True)
+        assert result.returncode
+        assert re.search(reason, result.stderr)
+
+
+FAST_BUILDS = {
+    "gcc -Ofast": ["gcc", "-Ofast"],
+    "gcc fusing": ["gcc", "-O2", "-std=gnu11"],
+    "g++ finite": ["g++", "-x", "c++", "-O2", "-ffinite-math-only"],
+    "clang fast": ["clang", "-O3", "-ffast-math"],
+    "clang fusing": ["clang", "-O2", "-ffp-contract=fast"],
+}
+
+
+@pytest.mark.parametrize("build", FAST_BUILDS)
+def test_vendors_flags_change_no_answer(build, tmp_path):
+    """On rules whose last bit, and whose NaNs, decide the answer."""
+    need(FAST_BUILDS[build][0])
+    rng = np.random.default_rng(2)
+    texts = [
+        "0.1 * u + v > 0.3 + w",
+        "(u + 1e17) - 1e17 + v / 3 >= w / 3",
+        "missing(u) + (log(v) != 1)",
+    ]
+    rules = [parse_rule(f"value = {text}", NUMERIC) for text in texts]
+    rules += (Rule(NUMERIC, (Step("value", random_tree(rng, 2, name)),)) for name in OPERATORS)
+    columns = [
+        np.append(c, rng.integers(-9, 9, 900) / 10 ** rng.integers(2, size=900))
+        for c in awkward_columns(rng)
+    ]
+    exports = [export(rule, f"r{i}", Style(header_only=True)) for i, rule in enumerate(rules)]
+    calls = "".join(f"out[{i}] = r{i}_predict(x); " for i in range(len(rules)))
+    source = "".join(each.whole for each in exports)
+    source += '#ifdef __cplusplus\nextern "C"\n#endif\n'
+    source += f"void all(const double *x, double *out) {{ {calls}}}\n"
+    (tmp_path / "all.c").write_text(source)
+    command = [*FAST_BUILDS[build], "-march=native", *STRICT, "-fPIC", "-c", "all.c"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    # Linked apart, since -ffast-math would change how this process treats tiny numbers.
+    subprocess.run(["cc", "-shared", "all.o", "-o", "all.so", "-lm"], cwd=tmp_path, check=True)
+    answers, library = (
+        np.empty((len(columns[0]), len(rules))),
+        ctypes.CDLL(str(tmp_path / "all.so")),
+    )
+    for row, out in zip(np.transpose(columns).copy(), answers, strict=True):
+        library.all(*(each.ctypes.data_as(ctypes.c_void_p) for each in (row, out)))
+    for rule, own in zip(rules, answers.T, strict=True):
+        np.testing.assert_allclose(own, predict(rule, columns), 1e-9, 1e-12, err_msg=str(rule))
+
+
+@pytest.mark.parametrize("compiler", ["arm-none-eabi-gcc", "avr-gcc -mmcu=atmega328p"])
+def test_a_cross_compiler_in_cc_is_passed_over(compiler, rulec, monkeypatch):
+    need(compiler.split()[0])
+    monkeypatch.setenv("CC", compiler)
+    assert "Built and run" in rulec("export", ROOT / "tests/models/gail.json", "-o", "m").stderr
+
+
 def test_export_reports_agreement_and_size(rulec):
     need("arm-none-eabi-gcc", "avr-gcc")
     model = ROOT / "tests/models/gail.json"
@@ -236,7 +338,8 @@ def test_the_make_project_runs(tmp_path):
     need("make", "arm-none-eabi-gcc", "qemu-system-arm")
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     command = ["make", "-C", tmp_path / "firmware", "run", f"RULEC={sys.executable} -m rulec"]
-    output = subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL)
+    environment = os.environ | {"CC": "gcc"}
+    output = subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL, env=environment)
     assert "The self-test passed." in output.splitlines()
 
 

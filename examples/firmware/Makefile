@@ -3,11 +3,12 @@
 #     make run
 
 RULEC ?= rulec
-CC = arm-none-eabi-gcc
-CFLAGS = -std=c99 -mcpu=cortex-m0 -mthumb -Os -ffreestanding -Wall -Wextra -Wconversion -Werror
+# Not CC, which names the compiler for this machine.
+TARGET_CC ?= arm-none-eabi-gcc
+TARGET_CFLAGS = -std=c99 -mcpu=cortex-m0 -mthumb -Os -ffreestanding -Wall -Wextra -Wconversion -Werror
 
 firmware.elf: main.c startup.c rule.c rule_test.c
-	$(CC) $(CFLAGS) -nostdlib -T memory.ld $^ -lgcc -o $@
+	$(TARGET_CC) $(TARGET_CFLAGS) -nostdlib -T memory.ld $^ -lgcc -o $@
 
 rule.c: rule.json
 	$(RULEC) export $< -o rule --type int32 --self-test --size cortex-m0

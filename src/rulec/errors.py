@@ -9,6 +9,10 @@ class RulecError(ValueError):
     """Bad input or a missing tool. The CLI prints the message and exits with status 2."""
 
 
+class UnfitError(RulecError):
+    """Why a rule cannot be exported in some type."""
+
+
 class Place(NamedTuple):
     """A position in a grammar or a written rule."""
 

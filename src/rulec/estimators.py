@@ -24,7 +24,7 @@ from sklearn.utils.validation import (
 from rulec import storage
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
-from rulec.exporting import write_export
+from rulec.exporting.files import write_export
 from rulec.files import PathLike
 from rulec.fitting import fit
 from rulec.model import LEAST_COMPILED_ROWS, Model, Point

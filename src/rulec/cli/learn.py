@@ -130,7 +130,7 @@ def output_options(command: Command) -> Command:
 
 def check_outputs(given: dict[str, Any]) -> None:
     from rulec import storage
-    from rulec.exporting import export_paths
+    from rulec.exporting.files import export_paths
 
     if given["output"] is not None:
         storage.check_model_path(given["output"])
@@ -141,14 +141,14 @@ def check_outputs(given: dict[str, Any]) -> None:
 def deliver(model: "Model", given: dict[str, Any], **extra: object) -> None:
     """Save, export and print. The rule is printed even if it cannot be written."""
     from rulec import storage
-    from rulec.exporting import write_export
+    from rulec.exporting.files import write_export
 
     try:
         if given["output"] is not None:
             storage.save(model, given["output"])
             wrote(given["output"])
         if given["export"] is not None:
-            wrote(*write_export(model, given["export"]))
+            wrote(*write_export(model, given["export"], report=notice))
     finally:
         print_model(model, given["as_json"], **extra)
 

@@ -128,7 +128,7 @@ def export(
     **given: Any,
 ) -> None:
     """Write a model's rule as standalone C."""
-    from rulec.exporting import export_of, write_export
+    from rulec.exporting.files import export_of, write_export
 
     model = open_model(model_path, point)
     table = None if data is None else table_for(model, data, given)
@@ -136,7 +136,7 @@ def export(
     entry = "rule_predict_proba" if flags["probabilities"] else "rule_predict"
     for target in targets:
         flash, stack = footprint(
-            export_of(model, "rule", kind, flags["probabilities"]).whole, entry, target
+            export_of(model, "rule", kind, flags["probabilities"], table).whole, entry, target
         )
         click.echo(
             f"{target}: {flash:,} bytes of flash; at most {stack} of stack, libraries aside."

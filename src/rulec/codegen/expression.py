@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulec.codegen.names import LIBM, Names, comment_text
-from rulec.errors import RulecError
+from rulec.errors import UnfitError
 from rulec.rule.node import Node, is_truth
 from rulec.rule.operators import ATOM, COMPARISON, OPERATORS, PREFIX, SUM
 from rulec.rule.rule import Function
@@ -32,7 +32,7 @@ class Real:
         with np.errstate(over="ignore"):
             narrow = np.float32(value)
         if not np.isfinite(narrow) or (value and abs(narrow) < np.finfo(np.float32).tiny):
-            raise RulecError(f"the number {value} does not fit a float; use double, or rescale")
+            raise UnfitError(f"the number {value} does not fit a float")
         return f"{narrow!s}{self.suffix}"
 
     def calls(self, c: str) -> str:
@@ -70,11 +70,22 @@ class CWriter(Writer):
     def converted(self, node: Node, kind: str) -> tuple[str, int]:
         text, precedence = self.written(node)
         if kind == "t" and not is_truth(node):
-            text = text if precedence >= SUM else f"({text})"
-            return f"{text} != {self.real.literal(0)}", COMPARISON
+            return self.is_true(text, precedence)
         if kind == "n" and is_truth(node):
             return f"({self.real.name}){text if precedence == ATOM else f'({text})'}", PREFIX
         return text, precedence
+
+    def is_true(self, number: str, precedence: int) -> tuple[str, int]:
+        number = number if precedence >= SUM else f"({number})"
+        return self.infix("ne", number, self.real.literal(0)), COMPARISON
+
+    def infix(self, op: str, a: str, b: str) -> str:
+        """Of operands that need no brackets."""
+        return f"{a} {OPERATORS[op].symbol} {b}"
+
+    def definition_of(self, node: Node) -> Function | None:
+        """None for an operator that is written as its row of the table has it."""
+        return self.functions.get(node.name)
 
     def function_name(self, node: Node) -> str:
         operator = OPERATORS.get(node.op)
@@ -86,13 +97,14 @@ class CWriter(Writer):
 
     def _define(self, node: Node) -> str:
         types = {"n": self.real.name, "t": "int"}
-        if operator := OPERATORS.get(node.op):
+        if not (function := self.definition_of(node)):
+            operator = OPERATORS[node.op]
             parameters = [
                 f"{types[kind]} {name}" for kind, name in zip(operator.takes, "abc", strict=False)
             ]
             result, body = types[operator.types[-1]], self.real.calls(operator.c)
         else:
-            function, outer = self.functions[node.name], self.variables
+            outer = self.variables
             self.variables = dict(zip(function.parameters, "abcdefgh", strict=False))
             parameters = [f"{self.real.name} {name}" for name in self.variables.values()]
             result, body = self.real.name, self.expression(function.body)

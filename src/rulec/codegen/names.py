@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from rulec.errors import RulecError
+
 LIBM = "atan cos exp fabs log log10 pow sin sqrt tan tanh".split()  # noqa: SIM905
 # Keywords of C and C++, lower-case macros of common compilers, and what the templates use.
 _RESERVED = """
@@ -18,6 +20,23 @@ _RESERVED = """
     stdin stdout sun unix vector int32_t int64_t uint32_t uint64_t
     isfinite k p x
 """.split()  # noqa: SIM905
+# Those of ISO C, and those that C libraries and Arduino include from them by a bare name.
+_STANDARD_HEADERS = """
+    assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp signal stdalign
+    stdarg stdatomic stdbit stdbool stdckdint stddef stdfix stdint stdio stdlib stdnoreturn string
+    tgmath threads time uchar wchar wctype
+    _ansi alloca arduino binary endian fcntl features malloc memory newlib pthread reent sched
+    stdc-predef stdint-gcc strings syslimits unistd
+""".split()  # noqa: SIM905
+
+
+def check_header_name(name: str) -> None:
+    if not name or not name.isprintable() or set(name) & set("\"'\\?*"):  # #include has no escapes.
+        raise RulecError(f"{name!r} cannot name a C header; avoid quotes, \\, ? and *")
+    if name.lower() in _STANDARD_HEADERS:
+        raise RulecError(
+            f"{name}.h would hide the system's own header; name the export {name}_rule"
+        )
 
 
 class Names:

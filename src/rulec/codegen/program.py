@@ -1,13 +1,16 @@
 """A rule's statements, inputs and names in C."""
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 from rulec.codegen.expression import REALS, CWriter, Real
-from rulec.codegen.fixed import IntegerRule, scaled
-from rulec.codegen.fixed.scales import BITS, refusal
+from rulec.codegen.fixed.converter import MOST, scaled
+from rulec.codegen.fixed.integers import IntegerRule
+from rulec.codegen.fixed.scales import BITS
 from rulec.codegen.names import Names, comment_text
 from rulec.codegen.templates import render
+from rulec.errors import UnfitError
 from rulec.rule.node import Node
 from rulec.rule.operators import ATOM, PRODUCT
 from rulec.rule.rule import CLASS, SCORE, VALUE, Rule, scored_class
@@ -55,7 +58,9 @@ class RuleWriter(CWriter):
 
     def _use(self, column: int) -> str:
         if column in self.rule.filled_columns:
-            return f"used; {number_text(self.rule.signature.features[column].fill)} if missing"
+            feature = self.rule.signature.features[column]
+            gaps = " or ".join(["missing", *map(number_text, feature.notation.gap_numbers)])
+            return f"used; {number_text(feature.fill)} if {gaps}"
         return "used" if column in self.rule.used_columns else ""
 
     def _member(self, kind: str, text: str, note: str = "", shown: str | None = None) -> Member:
@@ -72,17 +77,18 @@ class RuleWriter(CWriter):
             case "feature":
                 return self.inputs[node.column]
             case "missing":
-                return self.is_missing(f"x[{self.features[node.column].name}]")
+                return self.is_missing(self.input(node.column))
             case "category":
                 return f"({self.real.name}){self.categories[node.column][int(node.value)].name}"
             case "label":
                 return self.classes[int(node.value)].name
             case "argmax":
+                leads = self.infix("gt", f"{SCORE}[k]", "top")
                 search = (
                     "    int best = 0;\n"
                     f"    {self.real.name} top = {SCORE}[0];\n"
                     f"    for (int k = 1; k < {self.macro}_N_CLASSES; k++)\n"
-                    f"        if ({SCORE}[k] > top) {{ best = k; top = {SCORE}[k]; }}\n"
+                    f"        if ({leads}) {{ best = k; top = {SCORE}[k]; }}\n"
                     "    return best;"
                 )
                 name = self.helper("int", "argmax", f"const {self.real.name} *{SCORE}", search)
@@ -111,28 +117,53 @@ class RuleWriter(CWriter):
     def missing_value(self) -> str:
         return "NAN"
 
+    def is_finite(self, value: str) -> str:
+        return f"isfinite({value})"
+
     def is_missing(self, value: str) -> str:
-        return f"!isfinite({value})"
+        return f"!{self.is_finite(value)}".removeprefix("!!")
+
+    def gap_literal(self, column: int, code: float) -> str | None:
+        """None for a code that the type cannot hold, and so that nobody can pass."""
+        with suppress(UnfitError):
+            return self.real.literal(code)
+        return None
+
+    def input(self, column: int) -> str:
+        """With the table's own gap codes read as missing."""
+        value, feature = f"x[{self.features[column].name}]", self.rule.signature.features[column]
+        codes = () if feature.categories else feature.notation.gap_numbers
+        for code in filter(None, (self.gap_literal(column, code) for code in codes)):
+            value = f"{self.gap_helper()}({value}, {code})"
+        return value
+
+    def gap_helper(self) -> str:
+        real = self.real.name
+        body = f"return {self.infix('eq', 'a', 'code')} ? ({real}){self.missing_value} : a;"
+        return self.helper(real, "unless_gap", f"{real} a, {real} code", body)
 
     def filled(self, value: str, column: int | None) -> str:
         """An input, or with None a regression's answer, with its stand-in if it is not finite."""
         real, signature = self.real, self.rule.signature
         parameters = f"{real.name} a, {real.name} otherwise"
-        finite = self.helper(real.name, "finite", parameters, "return isfinite(a) ? a : otherwise;")
+        finite = self.helper(
+            real.name, "finite", parameters, f"return {self.is_finite('a')} ? a : otherwise;"
+        )
         fill = signature.fallback if column is None else signature.features[column].fill
         return f"{finite}({value}, {real.literal(fill)})"
 
     def softmax(self) -> tuple[str, str]:
         """The odds of class k against `best`, whose score is `top`; and their share of `total`."""
         exp = self.real.library_name("exp")
-        return f"k == best ? 1 : p[k] - top <= 0 ? {exp}(p[k] - top) : 0", "p[k] / total"
+        is_behind = self.infix("le", lead := self.infix("sub", "p[k]", "top"), "0")
+        return f"k == best ? 1 : {is_behind} ? {exp}({lead}) : 0", "p[k] / total"
 
     def body(self) -> tuple[list[str], str]:
         """The statements, and the expression to return."""
         real = self.real
         lines = [] if self.rule.used_columns else ["(void)x;"]
         for column, name in self.inputs.items():
-            value = f"x[{self.features[column].name}]"
+            value = self.input(column)
             value = self.filled(value, column) if column in self.rule.filled_columns else value
             lines.append(f"const {real.name} {name} = {value};")
         declared = {step.name for step in self.rule.steps if scored_class(step.name) is not None}
@@ -159,6 +190,10 @@ class IntegerWriter(RuleWriter):
 
     def is_missing(self, value: str) -> str:
         return f"({value} == {self.missing_value})"
+
+    def gap_literal(self, column: int, code: float) -> str | None:
+        whole = scaled(code, self.integers.input_shifts.get(column, 0))
+        return str(whole) if abs(whole) < MOST else None
 
     def _fixed(self, stem: str) -> str:
         parameters, _, body = render("fixed.c", stem=stem, macro=self.macro, bits=BITS).partition(
@@ -188,6 +223,6 @@ class IntegerWriter(RuleWriter):
         add, mul, exp2, div = map(self._fixed, ("add", "mul", "exp2", "div"))
         drop = self.integers.output_shift + 8  # From a score times log2(e) * 2**30 to 22 bits.
         if not 0 <= drop <= 62:
-            raise refusal("its scores are too large or too small for probabilities")
+            raise UnfitError("its scores are too large or too small for probabilities")
         power = f"{mul}({add}(p[k], -top), {scaled(1 / math.log(2), 30)}, {drop})"
         return f"{exp2}({power} + {16 << 22})", f"{div}(p[k], total, 16)"

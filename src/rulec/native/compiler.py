@@ -14,7 +14,9 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from cffi import FFI
 from platformdirs import user_cache_path
 
 from rulec.errors import RulecError
@@ -24,21 +26,49 @@ _FLAG_SETS = ((*_TUNED, "-march=native"), _TUNED, ("-O2",))
 
 
 def find_compiler() -> tuple[str, ...]:
-    """$CC, else the first of cc, gcc and clang on the path, else the ziglang package's."""
+    """$CC unless it is a cross compiler, else the first of cc, gcc and clang on the path, else the
+    ziglang package's."""
     if chosen := os.environ.get("CC", "").strip():
-        with suppress(ValueError):
-            if shutil.which((command := shlex.split(chosen))[0]):
-                return tuple(command)
-        raise RulecError(f"CC is set to {chosen!r}, which is not a C compiler on this machine")
+        try:
+            command = tuple(shlex.split(chosen))
+        except ValueError:
+            command = ("",)
+        if not shutil.which(command[0]):
+            raise RulecError(f"CC is set to {chosen!r}, which is not a C compiler on this machine")
+        if not _is_cross_compiler(command):
+            return command
     for name in ("cc", "gcc", "clang"):
         if path := shutil.which(name):
             return (path,)
     if find_spec("ziglang"):
         return (sys.executable, "-m", "ziglang", "cc")
+    found = f"{chosen} builds for another" if chosen else "none was found"
     raise RulecError(
-        "fitting needs a C compiler and none was found; "
+        f"fitting needs a C compiler for this machine, and {found}; "
         "install gcc, clang or the Python package ziglang, or set CC"
     )
+
+
+@cache
+def _is_cross_compiler(compiler: tuple[str, ...]) -> bool:
+    """Whether it compiles C, but builds no library that this process can load. A firmware build
+    leaves such a compiler in CC."""
+    source = "int rulec_probe(void) { return 0; }"
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        output = Path(folder, "probe.so")
+        with suppress(RulecError):
+            _compile(compiler, source, (), output)
+            load_library(FFI(), output)
+            return False
+        return not _run([*compiler, "-c", "-x", "c", "-", "-o", str(output)], source).returncode
+
+
+def load_library(loader: FFI, path: Path) -> Any:
+    try:
+        return loader.dlopen(str(path))
+    except OSError as error:
+        hint = "set RULEC_CACHE_DIR to a folder that allows execution"
+        raise RulecError(f"cannot load the compiled C ({error}); {hint}") from None
 
 
 def _run(command: Sequence[str], source: str = "") -> subprocess.CompletedProcess[str]:
@@ -53,7 +83,10 @@ def _run(command: Sequence[str], source: str = "") -> subprocess.CompletedProces
 
 
 def compile_library(source: str, flags: Sequence[str], library: Path) -> None:
-    compiler = find_compiler()
+    _compile(find_compiler(), source, flags, library)
+
+
+def _compile(compiler: Sequence[str], source: str, flags: Sequence[str], library: Path) -> None:
     command = [*compiler, *flags, "-shared", "-fPIC", "-x", "c", "-", "-o", str(library), "-lm"]
     result = _run(command, source)
     if result.returncode or not library.exists():

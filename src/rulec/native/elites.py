@@ -13,11 +13,12 @@ from cffi import FFI
 from rulec.arrays import Array, Columns
 from rulec.codegen.export import Export, Style, export
 from rulec.codegen.templates import render
-from rulec.native.compiler import cache_folder, compile_library, tuned_flags
+from rulec.native.compiler import cache_folder, compile_library, load_library, tuned_flags
 from rulec.rule.rule import Rule
 from rulec.threads import shared_map, slices
 
 _RUNNERS = "void (*elites[])(const double *const *, const long *, long, double *)"
+_UNFUSED = ("-ffp-contract=off", "-DRULEC_NEVER_FUSED")
 _SLICE_ROWS = 1 << 14
 _FFI = FFI()
 
@@ -60,15 +61,16 @@ def compile_exports(exports: Sequence[Export], flags: Sequence[str] = ("-O0",)) 
     sources.append(f"{_RUNNERS} = {{{', '.join(f'run{n}' for n in range(len(exports)))}}};")
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
         path = Path(folder, "elites.so")
-        compile_library("\n".join(sources), ["-std=c99", *flags, "-ffp-contract=off"], path)
+        compile_library("\n".join(sources), ["-std=c99", *flags, *_UNFUSED], path)
         loader = FFI()  # Its own, since a library stays loaded for as long as its FFI lives.
         loader.cdef(f"extern {_RUNNERS};")
-        library = loader.dlopen(str(path))
+        library = load_library(loader, path)
     return [Elite(each, library, position) for position, each in enumerate(exports)]
 
 
 def compile_rules(rules: Sequence[Rule], flags: Sequence[str] = ("-O0",)) -> list[Elite]:
-    style = Style(header_only=True)  # So that the rule can be inlined into the loop over rows.
+    # In one header, so that the rule can be inlined into the loop over rows.
+    style = Style(header_only=True, is_guarded=False)
     return compile_exports([export(r, f"elite{n}", style) for n, r in enumerate(rules)], flags)
 
 

@@ -21,10 +21,9 @@ from rulec.codegen.kernel import (
     kernel_source,
 )
 from rulec.codegen.templates import render
-from rulec.errors import RulecError
 from rulec.grammar.tables import LEAF_OPCODES, Tables
 from rulec.limits import MAX_CODONS, MAX_NODES
-from rulec.native.compiler import cached_library
+from rulec.native.compiler import cached_library, load_library
 from rulec.rule.node import Node, const
 from rulec.rule.operators import OPERATORS
 from rulec.threads import together
@@ -114,11 +113,7 @@ class Rows:
 
 @cache
 def _open(path: Path) -> Any:
-    try:
-        return _FFI.dlopen(str(path))
-    except OSError as error:
-        hint = "set RULEC_CACHE_DIR to a folder that allows execution, and CC to a native compiler"
-        raise RulecError(f"cannot load the compiled kernel ({error}); {hint}") from None
+    return load_library(_FFI, path)
 
 
 class Library:

@@ -5,7 +5,7 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.codegen.export import MARK
 from rulec.codegen.templates import render
-from rulec.exporting import export_of
+from rulec.exporting.files import export_of
 from rulec.files import PathLike, check_replaceable, write_atomically
 from rulec.model import Model, error_text
 from rulec.report import chart as layout

@@ -51,9 +51,9 @@ class Evaluator:
         self.variables[step.name] = value
 
     def _number(self, node: Node, variables: dict[str, Any]) -> Any:
-        return np.asarray(self._value(node, variables), np.float64)
+        return np.asarray(self.value(node, variables), np.float64)
 
-    def _value(self, node: Node, variables: dict[str, Any]) -> Any:
+    def value(self, node: Node, variables: dict[str, Any]) -> Any:
         if node.args and self._kept and (kept := self._kept.get(node)) is not None:
             return kept
         match node.op:
@@ -70,10 +70,10 @@ class Evaluator:
             case "call":
                 function = self.functions[node.name]
                 values = [self._number(arg, variables) for arg in node.args]
-                return self._value(
+                return self.value(
                     function.body, dict(zip(function.parameters, values, strict=True))
                 )
-        return OPERATORS[node.op]([self._value(arg, variables) for arg in node.args])
+        return OPERATORS[node.op]([self.value(arg, variables) for arg in node.args])
 
     def column(self, column: int) -> Floats:
         """A feature as the rule reads it, with its gaps filled."""

@@ -67,7 +67,18 @@ def rule_text(rule: Rule) -> str:
         for function in rule.functions
     ]
     lines += [line for step in rule.steps for line in writer.statement(step)]
-    return "\n".join(lines + _defaults(rule, writer))
+    return "\n".join([*lines, *_defaults(rule, writer), *_gap_codes(rule, writer)])
+
+
+def _gap_codes(rule: Rule, writer: TextWriter) -> list[str]:
+    names: dict[float, list[str]] = {}
+    for column in rule.used_columns:
+        feature = rule.signature.features[column]
+        for code in () if feature.categories else feature.notation.gap_numbers:
+            names.setdefault(code, []).append(writer.column_name(column))
+    return [
+        f"// {number_text(code)} is missing in {', '.join(each)}" for code, each in names.items()
+    ]
 
 
 def _defaults(rule: Rule, writer: TextWriter) -> list[str]:

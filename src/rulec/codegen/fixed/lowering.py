@@ -32,11 +32,13 @@ def int_atan(a) = unfolded(a, small_atan(half_angle(a / max(a * a, 1))));
 
 
 @cache
-def _definition(name: str) -> Function:
+def definition(name: str) -> Function:
+    """One of the functions above, or else an operator's C as a function in the rule language."""
     text = _DEFINITIONS
     if f"def {name}(" not in text:
         operator = OPERATORS[name.removeprefix("int_")]
-        text += f"def {name}({', '.join('abc'[: operator.arity])}) = {operator.c};"
+        name = f"c_{operator.name}"
+        text = f"def {name}({', '.join('abc'[: operator.arity])}) = {operator.c};"
     arity = text.partition(f"def {name}(")[2].partition(")")[0].count(",") + 1
     rule = parse_rule(f"{text} value = {name}({', '.join('1' * arity)})", Signature((), ""))
     return rule.functions[-1]
@@ -68,7 +70,7 @@ def lowered(rule: Rule) -> Rule:
     def lower(node: Node, is_users: bool = True) -> Node:
         if node.op == "call":
             return spelled_out(
-                users[node.name] if is_users else _definition(node.name), node.args, is_users
+                users[node.name] if is_users else definition(node.name), node.args, is_users
             )
         if node.op == "pow" and node.args[1].op == "const" and node.args[1].value in range(-8, 9):
             base, power = held(node.args[0]), int(node.args[1].value)
@@ -76,7 +78,7 @@ def lowered(rule: Rule) -> Rule:
             return product if power >= 0 else apply("div", const(1), product)
         if not node.args or node.op in _NATIVE or OPERATORS[node.op].symbol:
             return node
-        return spelled_out(_definition(f"int_{node.op}"), node.args, False)
+        return spelled_out(definition(f"int_{node.op}"), node.args, False)
 
     for step in rule.steps:
         step = step.mapped(lambda root: simplify(rewrite(simplify(root), lower)))

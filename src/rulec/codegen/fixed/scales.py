@@ -5,26 +5,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rulec.arrays import Columns, Floats
-from rulec.errors import RulecError
+from rulec.arrays import Floats
+from rulec.codegen.samples import Sample, joined
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.interval import Interval, bounds
 from rulec.rule.node import Node, apply, const, feature, is_truth, named, walk
 from rulec.rule.rule import CLASS, SCORE, Rule, Step, scored_class
-from rulec.rule.text import TextWriter
 from rulec.table.spread import Spread
 
 BITS = 28
 """Of a value's magnitude. A sum gets two fewer, so that its terms can be products' high words."""
 _SLACK_BITS = 9  # A range may exceed the sampled values by this much before it saturates instead.
-_LEAST_BITS = 3  # Typical values must keep this many.
-
-
-def refusal(reason: str) -> RulecError:
-    return RulecError(
-        f"this rule cannot be exported as int32: {reason}. "
-        "Use --type float, another --point, or fit with --grammar no-libm"
-    )
+_HEADROOM = 64  # Above all but the largest sampled values, beside a pole.
 
 
 def shift_for(magnitude: float, bits: int = BITS) -> int:
@@ -55,8 +47,12 @@ def family(name: str) -> str:
 class Scales:
     """By range analysis where that is tight enough, and from sample rows where it is not."""
 
-    def __init__(self, rule: Rule, spreads: Mapping[int, Spread], sample: Columns) -> None:
-        self.evaluate, self.writer = Evaluator(rule.signature, sample), TextWriter(rule.signature)
+    def __init__(
+        self, rule: Rule, spreads: Mapping[int, Spread], typical: Sample, wide: Sample
+    ) -> None:
+        self.evaluate = Evaluator(rule.signature, joined(typical, wide).columns)
+        self.n_typical = len(typical.columns[0])
+        self._bits: dict[Node, float] = {}
         self.inputs = {column: input_shift(spreads[column]) for column in rule.filled_columns}
         self.ranges: dict[Node, Interval] = {
             feature(column): (-input_limit(shift), input_limit(shift))
@@ -90,16 +86,22 @@ class Scales:
         seen, (low, high) = float(sizes.max(initial=0)), bounds(node, self.ranges)
         reach = max(-low, high)
         if not reach <= seen * 2**_SLACK_BITS and (seen or math.isinf(reach)):
-            reach = 4 * float(np.quantile(sizes, 0.995)) if len(sizes) else 1
+            reach = min(_HEADROOM * float(np.quantile(sizes, 0.995)), 4 * seen) if len(sizes) else 1
         shift = shift_for(min(reach, 1e300), BITS - 2 * (node.op in ("add", "sub")))
         if node.op in ("add", "sub"):
             shift = min(shift, *(known[arg] for arg in node.args))
-        self._check(node, values, shift, known)
+        self._bits[node] = (
+            known[node.args[0]] if node.op == "sin" else _bits(values[: self.n_typical], shift)
+        )
         return shift
 
-    def _check(self, node: Node, values: Floats, shift: int, known: dict[Node, int]) -> None:
-        sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-        is_coarse = len(sizes) and math.log2(np.quantile(sizes, 0.75)) + shift < _LEAST_BITS
-        if is_coarse or (node.op == "sin" and known[node.args[0]] < 6):
-            text = self.writer.expression(node)
-            raise refusal(f"{text[:60]}{'...' * (len(text) > 60)} needs more than 32 bits")
+    def coarsest(self) -> list[Node]:
+        """The expressions whose typical variation keeps the fewest bits."""
+        least = min(self._bits.values(), default=0)
+        return [node for node, bits in self._bits.items() if bits <= least + 1]
+
+
+def _bits(values: Floats, shift: int) -> float:
+    values = values[np.isfinite(values)]
+    spread = float(np.subtract(*np.quantile(values / 2, [0.9, 0.1]))) if len(values) else 0
+    return math.log2(spread) + shift if spread > 0 else math.inf

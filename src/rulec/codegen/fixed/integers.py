@@ -1,0 +1,139 @@
+"""A rule turned into integers, and what that program answers."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rulec.arrays import Array, Columns, Floats
+from rulec.codegen.fixed.converter import LOG_SHIFT, MISSING, MOST, SINE_SHIFT, Converter, scaled
+from rulec.codegen.fixed.lowering import lowered
+from rulec.codegen.fixed.ranges import Ranges, clamped, widest_ranges
+from rulec.codegen.fixed.scales import BITS, Scales
+from rulec.codegen.fixed.undefined import with_explicit_poles
+from rulec.codegen.samples import Sampler
+from rulec.rule.evaluate import Evaluator
+from rulec.rule.node import Node, named, rewrite
+from rulec.rule.rule import SCORE, VALUE, Rule
+from rulec.rule.text import TextWriter
+from rulec.table.spread import Spread
+
+
+@dataclass(frozen=True)
+class IntegerRule:
+    rule: Rule
+    """Its constants are whole, and its calls are of the helpers."""
+    input_shifts: dict[int, int]
+    """As the caller passes each numeric input: 0 for whole numbers."""
+    inner_shifts: dict[int, int]
+    ranges: Ranges
+    output_shift: int
+    """Of a regression's value, or of a classifier's scores."""
+    coarsest: str
+    """The term that keeps the fewest bits."""
+
+    @property
+    def output_unit(self) -> float:
+        return 1 if self.rule.signature.classes else math.ldexp(1, -min(self.output_shift, 1000))
+
+    @property
+    def whole_columns(self) -> list[int]:
+        return [column for column, shift in self.input_shifts.items() if not shift]
+
+    def quantised(self, column: int, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            whole = np.ldexp(values, self.input_shifts.get(column, 0)).round().clip(-MOST, MOST)
+        return np.where(np.isfinite(values), whole, MISSING)
+
+    def rounded(self, column: int, values: Floats) -> Floats:
+        """The nearest values that the export tells apart."""
+        if column not in self.ranges:
+            return values
+        whole = self.quantised(column, values.clip(*self.ranges[column]))
+        return np.where(np.isfinite(values), np.ldexp(whole, -self.input_shifts[column]), np.nan)
+
+    def predict(self, columns: Columns) -> Array:
+        """What the C answers, but for the last bits of its series. This needs no compiler."""
+        signature, inputs = self.rule.signature, list(columns)
+        features = list(signature.features)
+        for column, inner in self.inner_shifts.items():
+            outer, values = self.input_shifts[column], np.asarray(columns[column], np.float64)
+            whole = np.ldexp(self.quantised(column, values), inner - outer).clip(
+                -(2**BITS), 2**BITS
+            )
+            inputs[column] = np.where(np.isfinite(values), whole, np.nan)
+            fill = scaled(features[column].fill, outer) << (inner - outer)
+            features[column] = replace(features[column], fill=float(fill))
+        machine = _Machine(replace(signature, features=tuple(features)), inputs)
+        for step in self.rule.steps:
+            machine.run(step)
+        answers: Floats = machine.variables[self.rule.steps[-1].name]
+        return answers.astype(np.intp) if signature.classes else answers * self.output_unit
+
+
+_HELPERS: dict[str, Callable[..., Any]] = {
+    "INT32_C": lambda a: a,
+    "abs": np.abs,
+    "add": np.add,
+    ">>": lambda a, shift: np.floor(a / 2**shift),
+    "high": lambda a, b: np.floor(a * b / 2**32),
+    "mul": lambda a, b, shift: np.floor(a * b / 2**shift),
+    "div": lambda a, b, shift: np.where(
+        b == 0, np.where(a < 0, -MOST, MOST), np.trunc(a * 2**shift / b)
+    ),
+    "log2": lambda a: np.floor(np.where(a > 0, np.log2(a), -32) * 2**LOG_SHIFT),
+    "exp2": lambda a: np.floor(np.exp2(a / 2**LOG_SHIFT)),
+    "sin": lambda a, turns, shift: (
+        np.sin(a * turns / 2 ** (shift + 32) * math.tau) * 2**SINE_SHIFT // 1
+    ),
+}
+"""What the functions of templates/fixed.c.j2 mean, before they saturate."""
+
+
+class _Machine(Evaluator):
+    def value(self, node: Node, variables: dict[str, Any]) -> Any:
+        if node.op != "call":
+            return super().value(node, variables)
+        operands = (np.asarray(self.value(arg, variables), np.float64) for arg in node.args)
+        return np.clip(_HELPERS[node.name](*operands), -MOST, MOST)
+
+
+def to_integers(
+    rule: Rule, spreads: Mapping[int, Spread], ranges: Ranges | None = None
+) -> IntegerRule:
+    """`ranges` are the widest that keep clear of poles, unless given."""
+    own_names, rule = {step.name for step in rule.steps}, lowered(rule)
+    ranges = widest_ranges(rule, spreads) if ranges is None else ranges
+    sampler = Sampler(rule, spreads)
+    rule = with_explicit_poles(clamped(rule, spreads, ranges), ranges)
+    scales = Scales(rule, spreads, sampler.independent(), sampler.across(ranges))
+    converter = Converter(scales)
+    steps = tuple(map(converter.step, rule.steps, scales.by_step))
+    outer = {c: 0 if spreads[c].is_whole and q >= 0 else q for c, q in scales.inputs.items()}
+    output = scales.variables.get(SCORE if rule.signature.classes else VALUE, 0)
+    ranges = {column: ranges[column] for column in outer}
+    return IntegerRule(
+        replace(rule, steps=steps),
+        outer,
+        scales.inputs,
+        ranges,
+        output,
+        _shortest_text(scales.coarsest(), rule, own_names),
+    )
+
+
+def _shortest_text(nodes: list[Node], rule: Rule, own_names: set[str]) -> str:
+    """In the words of the user's rule, without the steps that were added to it here."""
+    added = {named(step.name): step.value for step in rule.steps if step.name not in own_names}
+
+    def shown(node: Node, levels: int) -> Node:
+        if (value := added.get(node)) is None or not levels:
+            return node
+        is_input = value.op == "clamp" and value.args[0].op == "feature"
+        return value.args[0] if is_input else rewrite(value, lambda each: shown(each, levels - 1))
+
+    writer = TextWriter(rule.signature)
+    texts = (writer.expression(rewrite(node, lambda each: shown(each, 4))) for node in nodes)
+    return min(texts, key=len, default="")

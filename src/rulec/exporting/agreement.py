@@ -1,0 +1,115 @@
+"""Whether an export's answers are near enough to Python's."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rulec.arrays import Array
+from rulec.codegen.samples import Sample
+from rulec.model import Model
+from rulec.rule.evaluate import predict
+from rulec.rule.text import number_text
+
+_MOST_WRONG = 0.01  # Of each class's rows, or of the rows across the declared ranges.
+_MOST_EXTRA_ERROR = 0.01  # Of the rule's own squared error.
+_LEAST_ERROR = 1e-6  # Of the target's variance. An exact fit leaves no error to compare with.
+_STRAY_ROWS = 0.001  # So many may fall on the other side of a jump by chance.
+_FAR = 3  # Deviations from the target's mean, beyond which a gap is judged beside the answer.
+
+
+class Trial(NamedTuple):
+    """Rows, and what Python answers for them."""
+
+    sample: Sample
+    expected: Array
+    is_made_up: bool = True
+    is_wide: bool = False
+    """Across the declared ranges, where each row counts alone."""
+
+
+class Judge:
+    def __init__(self, model: Model) -> None:
+        self.rule, self.signature = model.rule, model.signature
+        variance = model.baseline_error or self.signature.fallback**2 * _LEAST_ERROR
+        self.deviation = math.sqrt(variance)
+        error = max(min(model.point.training_error, variance), _LEAST_ERROR * variance)
+        self.tolerance = math.sqrt(_MOST_EXTRA_ERROR * error)
+        """The root mean square of a regression's gaps that passes."""
+
+    def trial(self, sample: Sample, **kinds: bool) -> Trial:
+        return Trial(sample, predict(self.rule, sample.columns), **kinds)
+
+    def _gaps(self, trial: Trial, answers: Array) -> Array:
+        """In tolerances."""
+        with np.errstate(all="ignore"):
+            distance = np.abs(trial.expected / 2 - self.signature.fallback / 2) * 2
+            scale = self.tolerance * np.fmax(1, distance / (_FAR * self.deviation))
+            gaps = np.abs(answers / 2 - trial.expected / 2) * 2
+            return np.where(gaps == 0, 0, np.fmin(gaps / scale, 1e100))
+
+    def wrong_rows(self, trial: Trial, answers: Array) -> Array:
+        wrong: Array = (
+            answers != trial.expected
+            if self.signature.classes
+            else self._gaps(trial, answers) > _FAR
+        )
+        return wrong
+
+    def fault(self, trial: Trial, answers: Array, strictness: float = 1) -> str:
+        """What is wrong with the answers, or nothing. Greater strictness allows less."""
+        wrong, where = self.wrong_rows(trial, answers), f"rows {trial.sample.description}"
+        if trial.is_wide:
+            is_off = wrong.mean() > _MOST_WRONG / strictness
+            return f"it differs from Python on {wrong.mean():.1%} of {where}" if is_off else ""
+        if self.signature.classes:
+            return self._class_fault(trial, answers, _MOST_WRONG / strictness)
+        gaps = np.sort(self._gaps(trial, answers))
+        if np.mean(gaps[: len(gaps) - int(_STRAY_ROWS * len(gaps))] ** 2) <= 1 / strictness:
+            return ""
+        gap = _largest_gap(trial, answers)
+        return f"it is off by up to {gap:.3g} on {where}, where {self.tolerance:.2g} would pass"
+
+    def _class_fault(self, trial: Trial, answers: Array, most_wrong: float) -> str:
+        """Of the class that fares worst. One made-up row proves nothing."""
+        names, wrong = self.signature.class_names, answers != trial.expected
+        own, lost, gained = (
+            np.bincount(classes, minlength=len(names))
+            for classes in (trial.expected, trial.expected[wrong], answers[wrong])
+        )
+        excess = np.maximum(lost, gained) / np.maximum(
+            most_wrong * own, 1 if trial.is_made_up else 0.5
+        )
+        if excess[worst := int(excess.argmax())] <= 1:
+            return ""
+        where = f"among rows {trial.sample.description}"
+        if lost[worst] >= gained[worst]:
+            return (
+                f"{where} it misses {lost[worst]:,} of the {own[worst]:,} in class {names[worst]!r}"
+            )
+        return f"{where} it adds {gained[worst]:,} to the {own[worst]:,} in class {names[worst]!r}"
+
+    def summary(self, trial: Trial, answers: Array) -> str:
+        if not self.signature.classes:
+            gap = _largest_gap(trial, answers)
+            return (
+                f"it is within {gap:.3g} of Python's values" if gap else "it gives Python's values"
+            )
+        is_right = answers == trial.expected
+        shares = {
+            name: is_right[is_own].mean()
+            for index, name in enumerate(self.signature.class_names)
+            if (is_own := trial.expected == index).any()
+        }
+        name = min(shares, key=shares.__getitem__)
+        worst = f", and on {shares[name]:.2%} of class {name!r}" * (not is_right.all())
+        return f"it gives Python's class on {is_right.mean():.2%}{worst}"
+
+    def example(self, trial: Trial, answers: Array, column: int) -> str:
+        """The column's value in a row that is among the worst."""
+        gaps = answers != trial.expected if self.signature.classes else self._gaps(trial, answers)
+        return number_text(float(f"{trial.sample.columns[column][gaps.argmax()]:.12g}"))
+
+
+def _largest_gap(trial: Trial, answers: Array) -> float:
+    return float(np.minimum(np.abs(answers / 2 - trial.expected / 2), 1e150).max() * 2)
