@@ -105,3 +105,28 @@ def test_terms_come_from_the_users_grammar_and_a_starting_rule():
     assert model.score(table, table.a**2 - table.b**2) > 0.9999
     odd = 4 * np.sin(table.a * table.b + table.c)
     assert RuleRegressor(start="value = sin(a * b + c)").fit(table, odd).score(table, odd) > 0.9999
+
+
+NEARLY_EQUAL = {
+    "two": lambda a, d: ([1e7 * a[0] + 1.7e9, 1e7 * a[0] + 1.7e9 + d[0], a[1]], d[0]),
+    "in other units": lambda a, d: ([50 * a[0], a[1], 90 * a[0] + 32 + d[0] / 50], d[0]),
+    "a total": lambda a, d: ([*(100 * a), 100 * a.sum(axis=0) + d[0]], d[0]),
+    "a second difference": lambda a, d: (
+        [1e5 * a[0], 1e5 * a[0] + 300 * a[1], 1e5 * a[0] + 600 * a[1] + d[0]],
+        d[0],
+    ),
+    "beside a stronger effect": lambda a, d: (
+        [1e4 * a[0], d[1], 1e4 * a[0] + d[0]],
+        d[0] + 3 * d[1],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NEARLY_EQUAL)
+def test_a_difference_of_nearly_equal_columns_is_found(name):
+    rng = np.random.default_rng(0)
+    columns, signal = NEARLY_EQUAL[name](*rng.normal(size=(2, 3, 1400)))
+    x, y = np.transpose(columns), signal + 0.1 * rng.normal(size=1400)
+    regressor = RuleRegressor().fit(x[:400], y[:400])
+    assert np.mean((regressor.predict(x[400:]) - y[400:]) ** 2) < 0.013  # The noise is 0.01.
+    assert RuleClassifier().fit(x[:400], signal[:400] > 0).score(x[400:], signal[400:] > 0) > 0.97

@@ -3,9 +3,12 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import dataset, kernel_for, mixed, wine
+from helpers import NUMERIC, dataset, kernel_for, mixed, random_tree, wine
 
 from rulec import RulecError, RuleClassifier, RuleRegressor
+from rulec.rule.evaluate import Evaluator
+from rulec.rule.parser import parse_rule
+from rulec.search.origins import Origins
 from rulec.search.seeding import sentence_genome
 
 TABLE = pd.DataFrame(np.random.default_rng(0).uniform(1, 4, (200, 4)), columns=[*"abcd"])
@@ -83,3 +86,60 @@ def test_a_written_rule_seeds_the_search(options, start):
     )  # The written rule's own error.
     with pytest.raises(RulecError, match="not a sentence"):
         RuleClassifier(start="value = tanh(hue)", **options).fit(frame, labels)
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        "formula",
+        "<e> ::= <const> | <e> + <const> * <feature>",
+        "<e> ::= <e> + <e> | <e> * <e> | (<e> - <e>) | <feature> | <const>",
+    ],
+)
+def test_far_origins_cost_nothing_and_the_rule_stays_a_sentence(grammar):
+    table = pd.DataFrame(
+        {"time": 1.7e9 + 30 * TABLE.a, "latitude": 41.2 + TABLE.b / 1e4, "c": TABLE.c}
+    )
+    target = 1e9 + 2 * TABLE.a - TABLE.b + TABLE.c + np.random.default_rng(1).normal(0, 0.1, 200)
+    model = RuleRegressor(grammar=grammar).fit(table, target)
+    point = model.model_.point
+    assert np.mean((model.predict(table) - target) ** 2) < 0.012  # The noise is 0.01.
+    assert point.estimated_error == pytest.approx(0.01, rel=0.3)
+    kernel = kernel_for(grammar, dataset(table, target))
+    assert sentence_genome(point.rule.steps[0].value, kernel, 200) is not None
+
+
+def test_restoring_origins_keeps_a_trees_values():
+    rng, origins = np.random.default_rng(0), Origins({0: 1000.0, 2: -41.25}, 500.0)
+    centred = list(rng.normal(size=(3, 50)))
+    real = [column + origins.columns.get(index, 0) for index, column in enumerate(centred)]
+    for root in ["add", "sub", "mul", "div", "min", "clamp", "lt", "if", "sin"] * 20:
+        expected = Evaluator(NUMERIC, centred)(tree := random_tree(rng, 2, root)) + 500
+        for form in origins.restored(tree):
+            assert np.isclose(Evaluator(NUMERIC, real)(form), expected, equal_nan=True).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("sentence", "law"),
+    [
+        ("(1 - <const>) * a / (b + 1) + c / (<const> + 1)", "0.65 * a / (b + 1) + c / 3.5"),
+        ("log(a + <const>)", "log(a + 2.5)"),
+        ("<const> * log(<const> - a)", "3 * log(4.2 - a)"),
+        ("b / (a + <const>)", "b / (a - 7)"),
+        ("b / <const>", "b / -7"),
+        ("sqrt(<const> * a + <const>)", "sqrt(20 - 3 * a)"),
+    ],
+)
+def test_constants_are_fitted_inside_divisors_and_logarithms(sentence, law):
+    model = RuleRegressor(grammar=f"<y> ::= {sentence}").fit(TABLE, TABLE.eval(law))
+    assert model.score(TABLE, TABLE.eval(law)) > 1 - 1e-8
+
+
+@pytest.mark.parametrize("more", ["", "| (if (<v> < <const>) <v> else <v>)"])
+def test_if_can_be_called(more):
+    grammar = f"<e> ::= if(min(<v>, <v>) > <const>, <e>, <e>) + 1 | <v> {more}\n<v> ::= a | b | c"
+    target = np.where(TABLE.a > 2.5, TABLE.b, TABLE.c) + 1
+    model = RuleRegressor(grammar=grammar).fit(TABLE, target)
+    assert model.score(TABLE, target) > 0.95
+    written = parse_rule("if(a > 2.5, b, c) + 1", model.rule_.signature)
+    assert str(written).startswith("value = (a > 2.5 ? b : c) + 1;")

@@ -135,3 +135,16 @@ def test_touching_intervals_merge_unless_another_class_lies_between():
     )
     assert merged([low, high, other]) == [Clause((Range(0, 1, 3),), 0), other]
     assert merged([low, other, high]) == [low, other, high]
+
+
+@pytest.mark.parametrize("max_nodes", [None, 8, 20])
+def test_classic_never_blows_up_beside_its_data(max_nodes):
+    rng = np.random.default_rng(0)
+    x, near = rng.normal(size=(60, 4)), rng.normal(size=(50_000, 4)).clip(-2, 2)
+    y = x[:, 0] + rng.normal(size=60)
+    model = RuleRegressor(method="classic", generations=300, max_nodes=max_nodes).fit(x, y)
+    for index in range(len(model.front_)):
+        assert np.abs(model.at_point(index).predict(near)).max() < 10 * np.ptp(y)
+    assert model.n_nodes_ <= (max_nodes or np.inf)
+    again = RuleRegressor(method="classic", generations=2, start=model.rule_).fit(x, y)
+    assert again.score(x, y) >= model.score(x, y) - 0.05

@@ -53,6 +53,17 @@ class GuardedWriter(RuleWriter):
         )
         return self.helper("int", "is_nan", f"{self.real.name} a", body)
 
+    def function_name(self, node: Node) -> str:
+        """A library call is guarded too, or clang would work out log(-1) and assume it away."""
+        name = super().function_name(node)
+        if name.startswith(f"{self.prefix}_"):
+            return name
+        real, letters = self.real.name, "ab"[: len(node.args)]
+        copies = ", ".join(f"{letter}_copy = {letter}" for letter in letters)
+        operands = ", ".join(f"{letter}_copy" for letter in letters)
+        body = f"    volatile {real} {copies}, result = {name}({operands});\n    return result;"
+        return self.helper(real, node.op, ", ".join(f"{real} {letter}" for letter in letters), body)
+
     def is_finite(self, value: str) -> str:
         return f"!{self._is_nan()}({self.infix('sub', value, value)})"
 

@@ -47,6 +47,7 @@ def kernel_source(tables: Tables, with_slopes: bool) -> str:
         constants=constants,
         definitions=writer.definitions,
         taylor=_TAYLOR,
+        has_commas=bool((tables.tokens["kind"] == KINDS.index("COMMA")).any()),
         fits=tables.has_constants,
         slopes=with_slopes,
     )
@@ -71,6 +72,7 @@ def _op(call: Node, writer: CWriter) -> dict[str, object]:
     ]
     return {
         "name": name, "arity": len(takes), "operands": operands, "c": c, "slopes": slopes,
-        "beside": beside, "compares": operator and operator.precedence == COMPARISON,
+        "beside": beside, "pole": operator.pole if operator else -1,
+        "compares": operator and operator.precedence == COMPARISON,
         "is_costly": "lane_" in c.replace("lane_fabs", ""),
     }  # fmt: skip

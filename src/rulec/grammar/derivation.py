@@ -20,12 +20,16 @@ class Choice(NamedTuple):
     constant: float | None = None
 
 
-def _words(lexemes: list[int | Lexeme], grammar: BoundGrammar) -> Iterator[int | Word]:
+def _words(
+    lexemes: list[int | Lexeme], grammar: BoundGrammar, has_else: bool
+) -> Iterator[int | Word]:
     """A production without what has no bearing on the expression, such as `value =` and `;`."""
     items = iter(lexemes)
     for item in items:
         if isinstance(item, int):
             yield item
+        elif item.is_symbol("if") and not has_else:
+            yield ("call", Node("if"))
         elif item.node:
             yield FITTED if item.node.op == FITTED.op else item.node
         elif item.kind == "number":
@@ -74,7 +78,7 @@ class _Speller:
         return ["(", *words, ")"] if level < at_least or level >= self.brackets else words
 
 
-def _lattice(words: list[Word]) -> list[list[tuple[Word, int, float | None]]]:
+def _lattice(words: list[Word], known: set[Word]) -> list[list[tuple[Word, int, float | None]]]:
     """For each position, the (word, next position, fitted value) by which to go on. A number can
     be a fitted constant, or be spelled with or without padding zeros."""
     edges: list[list[tuple[Word, int, float | None]]] = []
@@ -87,6 +91,7 @@ def _lattice(words: list[Word]) -> list[list[tuple[Word, int, float | None]]]:
         texts = [
             f"{'-' * (word.value < 0)}{'0' * n}{whole}{t}" for n in range(2) for t in sorted(tails)
         ]
+        texts = [text for text in texts if known.issuperset(text)]
         start, end = len(edges), len(edges) + 1 + sum(len(text) - 1 for text in texts)
         edges.append([(FITTED, end, word.value), (word, end, None)])
         for text in texts:
@@ -101,15 +106,16 @@ def _lattice(words: list[Word]) -> list[list[tuple[Word, int, float | None]]]:
 def derivations(root: Node, grammar: BoundGrammar) -> Iterator[list[Choice]]:
     """Leftmost derivations of the expression as written with few, then many, then any brackets.
     The last kind can group differently, so the caller must check what each maps to."""
+    has_else = any(lexeme.is_symbol("else") for lexeme in grammar.lexemes())
     bodies = {
-        symbol: [tuple(_words(production.items, grammar)) for production in productions]
+        symbol: [tuple(_words(production.items, grammar, has_else)) for production in productions]
         for symbol, productions in grammar.productions.items()
     }
     known: set[Word] = {word for group in bodies.values() for body in group for word in body}
     for brackets in (ATOM + 1, OPERATORS["add"].precedence, OR):
-        if found := _parse(bodies, _lattice(_Speller(known, brackets)(root)), ()):
+        if found := _parse(bodies, _lattice(_Speller(known, brackets)(root), known), ()):
             yield found
-    if found := _parse(bodies, _lattice(_Speller(known, ATOM + 1)(root)), ("(", ")")):
+    if found := _parse(bodies, _lattice(_Speller(known, ATOM + 1)(root), known), ("(", ")")):
         yield found
 
 

@@ -28,6 +28,8 @@ class Operator:
     beside: str = ""
     """Where a fitted constant starts, given the first other operand: at one of its values
     ("level"), at minus one of them ("offset"), or near the reciprocal of one ("scale")."""
+    pole: int = -1
+    """Which operand must stay clear of zero, if any."""
 
     @property
     def takes(self) -> str:
@@ -76,7 +78,7 @@ _ROWS = (
     Operator("mul", "nn>n", np.multiply, "a * b", ("b", "a"), "*", PRODUCT, ("multiply",),
              beside="scale"),
     Operator("div", "nn>n", np.divide, "a / b", ("1 / b", "-r / b"), "/", PRODUCT, ("divide",),
-             beside="level"),
+             beside="level", pole=1),
     Operator("neg", "n>n", np.negative, "-a", ("-1",), "-", PREFIX, ("negative",)),
     _comparison("lt", "<", np.less, "less", "less_than"),
     _comparison("le", "<=", np.less_equal, "less_equal", "less_than_or_equal"),
@@ -102,15 +104,15 @@ _ROWS = (
     Operator("abs", "n>n", np.abs, "fabs(a)", ("a < 0 ? -1 : 1",), aliases=("absolute", "fabs")),
     Operator("sign", "n>n", lambda a: 1.0 * (a > 0) - (a < 0), "a > 0 ? 1 : a < 0 ? -1 : 0"),
     Operator("square", "n>n", np.square, "a * a", ("2 * a",)),
-    Operator("sqrt", "n>n", np.sqrt, "sqrt(a)", ("1 / (2 * r)",)),
+    Operator("sqrt", "n>n", np.sqrt, "sqrt(a)", ("1 / (2 * r)",), pole=0),
     Operator("pow", "nn>n", np.power, "pow(a, b)", ("b * pow(a, b - 1)", "r * log(fabs(a))"),
-             aliases=("power",)),
+             aliases=("power",), pole=0),
     Operator("exp", "n>n", np.exp, "exp(a)", ("r",)),
-    Operator("log", "n>n", np.log, "log(a)", ("1 / a",), aliases=("ln",)),
+    Operator("log", "n>n", np.log, "log(a)", ("1 / a",), aliases=("ln",), pole=0),
     # Not C's log2, which avr-libc lacks.
     Operator("log2", "n>n", lambda a: np.log(a) / np.log(2), "log(a) / log(2)",
-             ("1 / (a * log(2))",)),
-    Operator("log10", "n>n", np.log10, "log10(a)", ("1 / (a * log(10))",)),
+             ("1 / (a * log(2))",), pole=0),
+    Operator("log10", "n>n", np.log10, "log10(a)", ("1 / (a * log(10))",), pole=0),
     Operator("sin", "n>n", np.sin, "sin(a)", ("cos(a)",), aliases=("psin",), span=(-1, 1)),
     Operator("cos", "n>n", np.cos, "cos(a)", ("-sin(a)",), aliases=("pcos",), span=(-1, 1)),
     Operator("tan", "n>n", np.tan, "tan(a)", ("1 + r * r",), span=(-inf, inf)),
@@ -120,7 +122,7 @@ _ROWS = (
     Operator("sigmoid", "n>n", lambda a: 1 / (1 + np.exp(-a)), "1 / (1 + exp(-a))",
              ("r * (1 - r)",)),
     Operator("pdiv", "nn>n", lambda a, b: np.where(b == 0, 1.0, a / b), "b == 0 ? 1 : a / b",
-             ("b == 0 ? 0 : 1 / b", "b == 0 ? 0 : -r / b"), beside="level"),
+             ("b == 0 ? 0 : 1 / b", "b == 0 ? 0 : -r / b"), beside="level", pole=1),
     Operator("plog", "n>n", lambda a: np.log(1 + np.abs(a)), "log(1 + fabs(a))",
              ("1 / (a < 0 ? a - 1 : a + 1)",)),
     Operator("psqrt", "n>n", lambda a: np.sqrt(np.abs(a)), "sqrt(fabs(a))",

@@ -110,10 +110,23 @@ class Parser:
             step = self.statement()
             self.expect("}")
         else:
-            step = self._if_statement() if self.peek().is_symbol("if") else self._assignment()
+            step = self._if_statement() if self._begins_if_statement() else self._assignment()
         self.accept(";")
         self.nesting -= 1
         return step
+
+    def _begins_if_statement(self) -> bool:
+        """And not the call if(a, b, c)."""
+        if not self.peek().is_symbol("if"):
+            return False
+        depth = 0
+        for ahead in range(1, len(self.lexemes) - self.position):
+            lexeme = self.peek(ahead)
+            if (depth := depth + lexeme.is_symbol("(") - lexeme.is_symbol(")")) <= 0:
+                break
+            if depth == 1 and lexeme.is_symbol(","):
+                return False
+        return True
 
     def _if_statement(self) -> Step:
         place = self.take().place
@@ -191,11 +204,13 @@ class Parser:
         if self.accept("+"):
             return self.expression(POWER)
         if self.accept("("):
-            inner = self.statement() if self.peek().is_symbol("if") else Step("", self.expression())
+            inner = self.statement() if self._begins_if_statement() else Step("", self.expression())
             if inner.guard is not None:
                 raise self.unexpected("`else`")
             self.expect(")")
             return inner.value
+        if lexeme.is_symbol("if") and not self._begins_if_statement():
+            return self._call()
         if lexeme.kind in ("symbol", "end", "defaults"):
             raise self.unexpected("a number, a column or a function")
         if lexeme.kind == "name" and self.peek(1).is_symbol("("):

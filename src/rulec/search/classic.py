@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -10,16 +10,24 @@ from numpy.random import Generator
 from rulec.arrays import Array
 from rulec.native.kernel import Genomes, Kernel, Rows
 from rulec.rule.decisions import by_nearest
+from rulec.rule.evaluate import predict
+from rulec.rule.interval import bounds
+from rulec.rule.rule import Rule
 from rulec.rule.simplify import prune
 from rulec.search.folds import capped
 from rulec.search.genetics import Brood, codon_range, random_codons
 from rulec.search.language import input_values, library_for, tables_for
 from rulec.search.numbering import number_classes
+from rulec.search.objective import LAW
 from rulec.search.run import Candidate, Outcome, Run
+from rulec.search.safety import clamping_step, near_ranges, target_limits
 from rulec.search.seeding import genome_of, numbers_in
 from rulec.search.sentence import is_finite, no_rule_found, numbered_steps, plain_constants, rule_of
+from rulec.table.dataset import Dataset
 
 _MOST_ROWS = 10_000
+_LEAST_CLAMPED_NODES = 10  # The shortest if / else, and a clamp.
+_MOST_REACH = 10  # Of an unclamped rule near its data, in ranges of the targets.
 _ELITES = 8  # From the last generation, and as many again from those that once led.
 
 
@@ -38,17 +46,39 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
     has_decision = numbers and all(node.op != "label" for node in tables.inputs)
     kernel = Kernel(library_for(run, tables), rows)
     kernel.passes = options.passes
-    kernel.max_size = run.max_nodes - (by_nearest(numbers).size if has_decision else 0)
+    reserved = by_nearest(numbers).size if has_decision else 0
+    if not numbers and run.max_nodes >= _LEAST_CLAMPED_NODES:
+        reserved = clamping_step((0, 0)).size
+    kernel.max_size = run.max_nodes - reserved
     kernel.remember_scores()
     start = genome_of(run.start, kernel, options.genome_length, numbers) if run.start else None
     for elites in _evolve(kernel, run, stops, start):
         trees = (plain_constants(tree) for tree in kernel.decode(Genomes(elites)) if tree)
         rules = [rule_of(numbered_steps(tree, numbers), tables, data) for tree in trees]
         pruned = dict.fromkeys(prune(rule, data.columns) for rule in rules if is_finite(rule, data))
-        fitting = [rule for rule in pruned if rule.size <= run.max_nodes]
+        safe = pruned if numbers else (_bounded(rule, data, run.max_nodes) for rule in pruned)
+        fitting = [rule for rule in safe if rule and rule.size <= run.max_nodes]
         if not fitting:
             raise no_rule_found(options.max_nodes)
         yield Outcome(list(map(Candidate, fitting)))
+
+
+def _bounded(rule: Rule, data: Dataset, max_nodes: int) -> Rule | None:
+    """Nothing in the search keeps a pole from lying between two training rows. So the value is
+    clamped, unless it stays near the targets anyway, or is a law without a pole."""
+    (low, high), limits = (
+        bounds(rule.steps[0].value, near_ranges(data), rule.functions),
+        target_limits(data),
+    )
+    if limits[0] <= low and high <= limits[1]:
+        return rule
+    clamped = replace(rule, steps=(*rule.steps, clamping_step(limits)))
+    is_tame = high - low <= _MOST_REACH * np.ptp(data.target)
+    if is_tame and (
+        clamped.size > max_nodes or data.error(predict(rule, data.columns)) < LAW * data.baseline
+    ):
+        return rule
+    return clamped if clamped.size <= max_nodes else None
 
 
 @dataclass

@@ -42,6 +42,7 @@ def bind_to_data(
         "numeric": numeric_inputs(data),
         "category": category_inputs(data),
         "class": [label(index) for index in range(data.n_classes)],
+        "difference": [],
         "block": [],
         "block_test": [],
         **(symbols or {}),

@@ -1,6 +1,6 @@
 """Distances between rows: kernel models of the target, and new rows among the known ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -132,8 +132,11 @@ def kernel_models(points: Array, targets: Floats, weights: Floats) -> list[Kerne
     return [pilot, *shared_map(lambda other: KernelModel(points, targets, *other), others)]
 
 
-def with_blended_rows(data: Dataset, points: Array, count: int, rng: Generator) -> Dataset:
-    """The rows, then `count` more that each lie between a row and a near neighbour."""
+def with_blended_rows(
+    data: Dataset, points: Array, count: int, rng: Generator, linked: Collection[int]
+) -> Dataset:
+    """The rows, then `count` more that each lie between a row and a near neighbour. The `linked`
+    columns move in step, so that their differences stay as small as they are."""
     distances = squared_distances(points, points)
     np.fill_diagonal(distances, np.inf)
     nearest = np.argpartition(distances, _NEIGHBOURS - 1, axis=1)[:, :_NEIGHBOURS]
@@ -141,13 +144,16 @@ def with_blended_rows(data: Dataset, points: Array, count: int, rng: Generator) 
     second = nearest[first, rng.integers(_NEIGHBOURS, size=count)]
     share = rng.random(count)
     columns = []
-    for column, feature in zip(data.columns, data.signature.features, strict=True):
+    for index, (column, feature) in enumerate(
+        zip(data.columns, data.signature.features, strict=True)
+    ):
         here, there = column[first], column[second]
         blend = np.where(rng.random(count) < share, there, here)
         known = np.unique(column[np.isfinite(column)])
         if not feature.categories and len(known) > _FEW_LEVELS:
+            jitter = 0 if index in linked else 0.3
             with np.errstate(all="ignore"):
-                between = here + (share + 0.3 * rng.standard_normal(count)) * (there - here)
+                between = here + (share + jitter * rng.standard_normal(count)) * (there - here)
             blend = np.where(np.isfinite(between), np.clip(between, known[0], known[-1]), blend)
         columns.append(np.append(column, blend))
     return replace(data.rows(np.append(np.arange(len(data)), first)), columns=columns)

@@ -65,6 +65,8 @@ def genome_of(rule: Rule, kernel: Kernel, length: int, numbers: Sequence[float])
     values = inlined(rule, expand_calls=False)
     trees = [values[name] for name in (VALUE, SCORE, CLASS) if name in values]
     answer = trees[-1]
+    if answer.op == "clamp":  # The bound that classic puts on a sentence.
+        trees.append(answer.args[0])
     if numbers:
         trees.append(
             rewrite(answer, lambda n: const(numbers[int(n.value)]) if n.op == "label" else n)

@@ -52,9 +52,13 @@ def is_finite(rule: Rule, data: Dataset) -> bool:
     return bool(np.isfinite(evaluator(rule.steps[0].value)).all())
 
 
-def no_rule_found(max_nodes: int | None) -> RulecError:
+class NoRuleError(RulecError):
+    """A search ended without a rule that it may return."""
+
+
+def no_rule_found(max_nodes: int | None) -> NoRuleError:
     within = f" of at most {max_nodes} nodes" if max_nodes else ""
-    return RulecError(
+    return NoRuleError(
         f"no rule{within} that is finite on every row was found; "
         "allow a longer search, a longer genome or more nodes"
     )

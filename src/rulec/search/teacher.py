@@ -4,7 +4,7 @@ On a small table, most of a rule's error comes from choosing terms that happen t
 An ensemble averages that luck out. It then labels as many new rows as the search can use.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -52,7 +52,11 @@ class Teacher:
         self.models = kernel_models(self.points, objective.targets, data.weights)
 
     def lesson(
-        self, members: Sequence[Member], rng: Generator, n_rows: int = 2000
+        self,
+        members: Sequence[Member],
+        rng: Generator,
+        n_rows: int = 2000,
+        linked: Collection[int] = (),
     ) -> Lesson | None:
         """There is none where a member is nearly exact alone, and the kernels add nothing."""
         objective, data = self.objective, self.data
@@ -68,7 +72,7 @@ class Teacher:
             return None
         gain = len(data) / 2 * np.log(constant / error)
         blend = blend.shrunk(max(1 - CHANCE_NATS / max(gain, 1e-9), 0), answers)
-        rows = with_blended_rows(data, self.points, max(n_rows - len(data), len(data)), rng)
+        rows = with_blended_rows(data, self.points, max(n_rows - len(data), len(data)), rng, linked)
         rows = replace(rows, weights=rows.weights * (_EVIDENCE * len(data) / len(rows)))
         points = self.space(rows)
         scores = [_centred(member.scores(rows)) for member in members]

@@ -9,12 +9,13 @@ from numpy.random import Generator
 from rulec.arrays import Floats
 from rulec.errors import RulecError
 from rulec.limits import MAX_NODES
+from rulec.rule.node import columns_in, walk
 from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
 from rulec.search.additive.costs import Limit
 from rulec.search.additive.finish import finished_rule
+from rulec.search.additive.inputs import input_symbols
 from rulec.search.additive.path import Path
 from rulec.search.additive.problem import Problem, Rows
-from rulec.search.additive.terms import well_scaled_inputs
 from rulec.search.additive.trials import Curve, Growth, Tariff, Trial, curve_of
 from rulec.search.folds import (
     Split,
@@ -44,7 +45,9 @@ class _Search:
     def __init__(self, run: Run) -> None:
         self.monitor = run.monitor
         self.rng = np.random.default_rng(run.seed)
-        self.tables = tables_for(run, {"numeric": well_scaled_inputs(run.data), **BLOCK_SYMBOLS})
+        symbols = input_symbols(run.data)
+        self.tables = tables_for(run, {**symbols, **BLOCK_SYMBOLS})
+        self.differences = set(symbols["difference"])
         if any(node.op == "label" for node in self.tables.inputs):
             name = self.tables.grammar.name
             raise RulecError(f"{name} describes whole rules, not terms; use the ge method")
@@ -149,7 +152,9 @@ class _Search:
             scores: Floats = np.mean([rows.scores(stage) for stage in stages], axis=0)
             return scores
 
-        return teacher.lesson([Member(held_out, bagged)], self.rng)
+        parts = (node for stage in stages for use in stage.uses for node in walk(use.term.node))
+        linked = columns_in(self.differences.intersection(parts))
+        return teacher.lesson([Member(held_out, bagged)], self.rng, linked=linked)
 
     def _taught(self, lesson: Lesson) -> tuple[Trial, int]:
         """Grow on the teacher's answers, as far as following them more closely pays."""

@@ -11,6 +11,7 @@ from rulec.rule.rule import CLASS, SCORE, VALUE, Step, score_name
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify
 from rulec.search.digits import shortest_near
+from rulec.search.safety import clamping_step
 
 
 class Sum(NamedTuple):
@@ -109,7 +110,7 @@ def steps_of(
     if n_classes:
         steps.append(by_scores(n_classes))
     elif limits:
-        steps.append(Step(VALUE, apply("clamp", named(VALUE), *map(const, limits))))
+        steps.append(clamping_step(limits))
     return (*namer.steps, *steps)
 
 

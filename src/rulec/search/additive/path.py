@@ -65,7 +65,7 @@ class Path:
     ) -> None:
         self.objective, self.limit, self.rng = objective, limit, rng
         self.n_outputs, self.n_rows = objective.targets.shape
-        self.workshop = Workshop(data, library.tables.functions, linear.column_type(objective))
+        self.workshop = Workshop(data, library.tables, linear.column_type(objective))
         self.breeder = Breeder(library, self.workshop.evaluate, objective, effort, rng)
         self.stages: list[Stage] = []
         self.ridge, self.price, self.refund = _FIRST_RIDGE, 0.0, math.inf

@@ -12,11 +12,9 @@ from rulec.rule.rule import Function
 from rulec.search.additive.linear import Design, column_type
 from rulec.search.additive.path import Stage
 from rulec.search.additive.terms import Term
-from rulec.search.digits import shortest_near
 from rulec.search.objective import Objective
+from rulec.search.safety import target_limits
 from rulec.table.dataset import Dataset
-
-_CLAMP_MARGIN = 0.1  # How far beyond the targets' range a regression may answer, in ranges.
 
 
 @dataclass
@@ -43,10 +41,7 @@ class Problem:
 
     @cached_property
     def limits(self) -> tuple[float, float]:
-        low, high = float(self.data.target.min()), float(self.data.target.max())
-        margin = _CLAMP_MARGIN * (high - low)
-        floor = shortest_near(low - margin, margin / 2)
-        return max(floor, 0) if low >= 0 else floor, shortest_near(high + margin, margin / 2)
+        return target_limits(self.data)
 
     def objective(self, data: Dataset) -> Objective:
         if not data.n_classes:

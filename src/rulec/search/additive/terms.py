@@ -1,21 +1,30 @@
 """A term: an expression, made safe and short, with its values on the training rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from rulec.arrays import Array, Floats
+from rulec.grammar.tables import Tables
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.interval import UNBOUNDED, Interval, bounds
-from rulec.rule.node import Node, apply, const, feature, replaced, rewrite, size, walk
+from rulec.rule.node import (
+    Node,
+    apply,
+    const,
+    is_truth,
+    named,
+    replaced,
+    rewrite,
+    size,
+    walk,
+)
 from rulec.rule.operators import COMPARISON, OPERATORS
-from rulec.rule.rule import Function
 from rulec.rule.simplify import simplify
 from rulec.search.digits import roundings, shortest_near, threshold_between
-from rulec.search.language import numeric_inputs
 from rulec.search.sentence import plain_constants
 from rulec.table.dataset import Dataset
 
@@ -40,24 +49,6 @@ class Term:
         return replace(self, values=np.empty(0))
 
 
-def well_scaled_inputs(data: Dataset) -> list[Node]:
-    """The numeric columns, shifted or scaled where float32 could not otherwise work with them."""
-    inputs = []
-    for node in numeric_inputs(data):
-        values = data.columns[node.column][:4096]
-        values = values[np.isfinite(values)]
-        centre = data.signature.features[node.column].fill
-        gaps = np.abs(values / 2 - centre / 2)
-        spread = 2 * float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
-        if abs(centre) > 3000 * spread:
-            node = apply("sub", node, const(shortest_near(centre, spread)))
-        if not 1e-9 < spread < 1e9:
-            power = min(-round(math.log10(max(min(spread, 1e300), 1e-300))), 300)
-            node = apply("mul", node, const(float(f"1e{power}")))
-        inputs.append(node)
-    return inputs
-
-
 def _simpler_forms(node: Node) -> list[Node]:
     if node.op == "clamp":
         held, low, high = node.args
@@ -80,9 +71,11 @@ def _simpler_forms(node: Node) -> list[Node]:
 class Workshop:
     """Turns the kernel's expressions into terms for one set of rows."""
 
-    def __init__(self, data: Dataset, functions: Sequence[Function], column_type: type) -> None:
-        self.evaluate = Evaluator(data.signature, data.columns, functions)
-        self.functions, self.column_type = functions, column_type
+    def __init__(self, data: Dataset, tables: Tables, column_type: type) -> None:
+        self.evaluate = Evaluator(data.signature, data.columns, tables.functions)
+        self.functions, self.column_type = tables.functions, column_type
+        self.inputs = {node for node in tables.inputs if node.args and not is_truth(node)}
+        """Centred columns and differences, which stay whole."""
         self.shares = data.weights / data.weights.sum()
         self._ranges: dict[Node, Interval] = {}
 
@@ -112,17 +105,22 @@ class Workshop:
         )
 
     def is_safe(self, term: Term) -> bool:
-        low, high = self._bounds(term.node, _GROWTH_MARGIN)
+        low, high = self._bounds(term.node, _GROWTH_MARGIN, self.inputs)
         return bool(high - low <= _MOST_GROWTH * term.deviation * float(np.ptp(term.values)))
 
-    def _bounds(self, root: Node, margin: float) -> Interval:
-        leaves = {}
-        for column in {node.column for node in walk(root) if node.op == "feature"}:
-            if (node := feature(column)) not in self._ranges:
+    def _bounds(self, root: Node, margin: float, wholes: Collection[Node] = ()) -> Interval:
+        """The `wholes` keep to their own ranges, which those of their columns would overstate."""
+        leaves: dict[Node, Interval] = {}
+        for node in dict.fromkeys(
+            n for n in walk(root) if n.op == "feature" or (wholes and n in wholes)
+        ):
+            if node not in self._ranges:
                 values = self.evaluate(node)
                 self._ranges[node] = np.fmin.reduce(values), np.fmax.reduce(values)
             low, high = map(float, self._ranges[node])
-            leaves[node] = low - margin * (high - low), high + margin * (high - low)
+            leaf = named(str(len(leaves))) if node.args else node
+            leaves[leaf] = low - margin * (high - low), high + margin * (high - low)
+            root = replaced(root, node, leaf) if node.args else root
         return bounds(root, leaves, self.functions)
 
     def _guarded(self, root: Node) -> Node | None:
@@ -163,7 +161,7 @@ class Workshop:
     def _trimmed(self, term: Term, tolerance: float) -> Term:
         """The term without operations that change next to nothing, such as an idle `min`."""
         for node in dict.fromkeys(walk(term.node)):
-            for simpler in _simpler_forms(node):
+            for simpler in () if node in self.inputs else _simpler_forms(node):
                 trial = self.term(replaced(term.node, node, simpler), term.codons, term.nats)
                 if trial and self._is_near(trial, term, tolerance):
                     return self._trimmed(trial, tolerance / 2)

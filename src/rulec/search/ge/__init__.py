@@ -4,6 +4,7 @@ Islands evolve apart, each with a share of the rows held out. Their held-out err
 size, and their best rules found a last population on all the rows.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,9 +12,12 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Floats
+from rulec.grammar.bnf import load_grammar
+from rulec.grammar.tables import Tables
 from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel
-from rulec.rule.node import Node
+from rulec.rule.evaluate import predict
+from rulec.rule.node import Node, const, rewrite
 from rulec.rule.rule import Rule
 from rulec.rule.simplify import simplify
 from rulec.search.constants import Constants
@@ -23,9 +27,10 @@ from rulec.search.ge.island import Career, Island
 from rulec.search.ge.reading import reading_of
 from rulec.search.language import library_for, tables_for
 from rulec.search.objective import Objective
+from rulec.search.origins import Origins
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.seeding import genome_of, numbers_in, sentence_genome
-from rulec.search.sentence import is_finite, no_rule_found, rule_of
+from rulec.search.sentence import NoRuleError, is_finite, no_rule_found, rule_of
 from rulec.search.teacher import Teacher, can_teach
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
@@ -36,13 +41,28 @@ _MOST_ROWS = 20_000
 
 
 def search(run: Run) -> Outcome:
-    return _Search(run).outcome(run)
+    """A table far from zero is also searched centred. Its own origins may matter too, as to a
+    law in kelvins, so the better of the two outcomes is kept."""
+    tables = tables_for(run)
+    if not (origins := Origins.of(run.data)):
+        return _Search(run, tables).outcome(run)
+    searches = [_Search(run, tables, origins)] if tables.has_constants else []
+    outcomes: list[tuple[float, Outcome]] = []
+    for each in (*searches, _Search(run, tables)):
+        if not (outcomes and run.monitor.should_stop()):
+            with suppress(NoRuleError):
+                outcomes.append(each.priced(each.outcome(run)))
+    if not outcomes:
+        raise no_rule_found(run.options.max_nodes)
+    return min(outcomes, key=lambda pair: pair[0])[1]
 
 
 class _Search:
-    def __init__(self, run: Run) -> None:
-        self.options, self.monitor, self.tables = run.options, run.monitor, tables_for(run)
-        self.data = with_evidence_weights(capped(run.data, _MOST_ROWS))
+    def __init__(self, run: Run, tables: Tables, origins: Origins | None = None) -> None:
+        self.options, self.monitor, self.tables = run.options, run.monitor, tables
+        self.origins = origins
+        self.real = with_evidence_weights(capped(run.data, _MOST_ROWS))
+        self.data = origins.centred(self.real) if origins else self.real
         self.reading = reading_of(
             self.tables, self.data, numbers_in(run.start) if run.start else []
         )
@@ -73,6 +93,7 @@ class _Search:
         is_last: bool = False,
     ) -> Island:
         options, monitor = self.options, self.monitor
+        name = f"centred-{name}" if self.origins else name
 
         def founded() -> Career:
             rows = capped(data, (512 if self.descends else 4096) * (2 if is_last else 1))
@@ -100,7 +121,7 @@ class _Search:
         return island
 
     def outcome(self, run: Run) -> Outcome:
-        data, start = self.data, run.start
+        data, start = self.data, None if self.origins else run.start
         kernel = self._kernel(data)
         seed = genome_of(start, kernel, self.length, self.reading.numbers) if start else None
         if seed and not self.tables.has_constants:
@@ -123,7 +144,7 @@ class _Search:
         if not len(sizes):
             raise no_rule_found(self.options.max_nodes)
         held_out = self._held_out_errors(islands, splits, sizes)
-        best = self._best(front.reports["loss"], held_out, sizes, bool(taught))
+        best = int(self._costs(front.reports["loss"], held_out, sizes, bool(taught)).argmin())
         rows = np.unique([best, *np.linspace(0, len(sizes) - 1, _FRONT_POINTS).astype(int)])
         rules = [tree and self._rule(tree, kernel) for tree in kernel.decode(front.genomes[rows])]
         are_finite = shared_map(lambda rule: rule and is_finite(rule, run.data), rules)
@@ -136,6 +157,21 @@ class _Search:
         if not candidates:
             raise no_rule_found(self.options.max_nodes)
         return Outcome(candidates, chosen)
+
+    def priced(self, outcome: Outcome) -> tuple[float, Outcome]:
+        """The cost of the chosen rule. No estimate stays below its rule's error in double
+        precision, as one from rows that float32 has rounded alike would."""
+        errors = [
+            self.real.error(predict(rule, self.real.columns)) for rule, _ in outcome.candidates
+        ]
+        pairs = zip(outcome.candidates, errors, strict=True)
+        candidates = [
+            Candidate(rule, max(estimate or 0, error)) for (rule, estimate), error in pairs
+        ]
+        rule, estimate = candidates[chosen := outcome.chosen or 0]
+        own = errors[chosen] / (1 if self.data.n_classes else self.real.baseline or 1)
+        cost = self._costs(np.array([own]), np.array([estimate]), np.array([rule.size]))
+        return float(cost[0]), Outcome(candidates, chosen)
 
     def _taught(self, islands: list[Island], splits: list[Split], rng: Generator) -> Dataset | None:
         """Rows labelled by a teacher, where counting wrong classes would let fitted thresholds
@@ -171,14 +207,17 @@ class _Search:
             )
         return totals / sum(split.held.weights.sum() for split in splits)
 
-    def _best(self, losses: Floats, held_out: Floats, sizes: Floats, is_taught: bool) -> int:
-        """The point whose held-out error, steadied by its training loss, pays best for its size."""
-        own = np.log(losses.astype(np.float64) + (0.05 if self.data.n_classes else 1e-7))
+    def _costs(
+        self, losses: Floats, held_out: Floats, sizes: Floats, is_taught: bool = False
+    ) -> Floats:
+        """Each point's held-out error, steadied by its training loss, and the price of its size."""
+        own: Floats = np.log(losses.astype(np.float64) + (0.05 if self.data.n_classes else 1e-7))
         if is_taught:
-            return int((own + 0.0065 * sizes).argmin())
+            return own + 0.0065 * sizes
         floor = 0.05 if self.data.n_classes else 1e-7 * self.data.baseline + 1e-300
         price = 0.002 * min(1, 1000 / len(self.data)) ** 0.5
-        return int((0.7 * np.log(held_out + floor) + 0.3 * own + price * sizes).argmin())
+        costs: Floats = 0.7 * np.log(held_out + floor) + 0.3 * own + price * sizes
+        return costs
 
     def _rule(self, tree: Node, kernel: Kernel) -> Rule | None:
         """With short constants, and tidied if the result is still a sentence of the grammar."""
@@ -187,10 +226,26 @@ class _Search:
         )
         if constants.values:
             constants.shorten()
-        rule = constants.result()
-        sentence = rule.steps[0].value
+        short = constants.values
+        sentence = rewrite(
+            tree, lambda n: const(short.get(n.column, n.value)) if n.op == "const" else n
+        )
+        if self.origins:
+            if not (restored := self._restored(sentence, self.origins, kernel)):
+                return None
+            sentence = restored
         if (tidy := simplify(sentence)) != sentence and sentence_genome(tidy, kernel, self.length):
-            rule = rule_of(
-                (rule.steps[0]._replace(value=tidy), *rule.steps[1:]), self.tables, self.data
-            )
+            sentence = tidy
+        rule = rule_of(self.reading.steps(sentence), self.tables, self.real)
         return rule if rule.size <= self.limit else None
+
+    def _restored(self, tree: Node, origins: Origins, kernel: Kernel) -> Node | None:
+        """As a sentence about the real table. A shipped grammar is no promise to the user, so its
+        rule may also name an origin where the grammar has no place for one."""
+        forms = list(dict.fromkeys(origins.restored(tree)))
+        length = min(2 * self.length, MAX_CODONS)  # The origins take codons too.
+        sentences = (
+            form for form in forms if form == tree or sentence_genome(form, kernel, length)
+        )
+        is_shipped = load_grammar(self.options.grammar or "").is_shipped
+        return next(sentences, forms[0] if is_shipped else None)

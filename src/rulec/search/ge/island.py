@@ -8,11 +8,12 @@ from numpy.random import Generator
 
 from rulec.arrays import Array
 from rulec.native.kernel import Genomes, Kernel
-from rulec.rule.interval import Interval, bounds
-from rulec.rule.node import Node, feature
+from rulec.rule.interval import bounds
+from rulec.rule.node import Node
 from rulec.search.ge.descent import descend
 from rulec.search.genetics import tournament_ranks
 from rulec.search.objective import LAW
+from rulec.search.safety import near_ranges
 from rulec.search.subtrees import Derivations, creep, hoist, insert, random_derivations, splice
 from rulec.table.dataset import Dataset
 
@@ -40,7 +41,7 @@ class Island:
         self.descends = self.stores and is_smooth
         self.floor = 1e-7 if kernel.rows.loss == "SQUARED" else 0.05
         self.is_safe: dict[int, bool] = {}
-        self.ranges = {} if data.n_classes else _ranges(data)
+        self.ranges = {} if data.n_classes else near_ranges(data)
         self.donors = self._random(3 * shape[0], 16)
         self.front = Crowd(self.donors.genomes[:0], self.donors.reports[:0])
         """The rules that no smaller one matches, smallest first."""
@@ -170,18 +171,6 @@ class Career:
         else:
             island.restart(island.front.genomes if self.is_last else None)
             self.record_before_restart, self.record, self.stalled = self.record, island.record, 0
-
-
-def _ranges(data: Dataset) -> dict[Node, Interval]:
-    known = (column[np.isfinite(column)] for column in data.columns)
-    ends = {feature(i): (float(v.min()), float(v.max())) for i, v in enumerate(known) if len(v)}
-    return {node: (_beyond(low, high), _beyond(high, low)) for node, (low, high) in ends.items()}
-
-
-def _beyond(end: float, other: float) -> float:
-    """A little past one end of a range, but not across zero."""
-    moved = end + 0.1 * (end - other)
-    return moved if moved * end > end * end / 2 else end / 2
 
 
 def _unbeaten(reports: Array) -> Array:
