@@ -176,6 +176,6 @@ class Career:
 def _unbeaten(reports: Array) -> Array:
     """The rows with a lower loss than every smaller one, smallest first."""
     order = np.lexsort((reports["loss"], reports["size"]))
-    losses = reports["loss"][order]
+    losses = reports["loss"][order].astype(np.float64)
     rows: Array = order[losses < 0.9999 * np.minimum.accumulate(np.append(np.inf, losses))[:-1]]
     return rows
