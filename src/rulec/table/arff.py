@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from rulec.arrays import Floats
 from rulec.errors import RulecError
@@ -24,6 +25,8 @@ _BETWEEN_COMMAS = re.compile(rf"\s*+({_QUOTED}|[^,%]*+)\s*+(?:,|%.*|$)")
 _WEIGHT = re.compile(
     rf"((?:{_QUOTED}|[^%])*?[^\s,%])[\s,]*+\{{\s*+([^\s{{}}%]++)\s*+\}}\s*+(?:%.*)?"
 )
+_PLAIN_CELL = r"""[ \t]*([^\s,{}%'"]*|'[^,'"\\]*')[ \t]*"""
+_PLAIN_LINE = f"^{_PLAIN_CELL}(,{_PLAIN_CELL})*$"
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _GAPS = ("?", "<null>")
 _TYPE = re.compile(r"(?i)(numeric|real|integer|string|date|relational)(\[.*)?|\{")
@@ -115,9 +118,16 @@ def _named(text: str, names: list[str], source: str) -> list[str]:
 
 
 def _as_delimited(attributes: list[_Attribute], source: str, text: str) -> str:
-    if not re.search(r"""['"%{?<]|[^\s,][ \t]+[^\s,]""", text):
-        return text
-    return as_csv(_cells(line, attributes, source) for line in text.removesuffix("\n").split("\n"))
+    """Lines that are CSV but for their quotes and gaps are turned all at once."""
+    lines = pl.Series([text]).str.split("\n")[0]
+    odd = (~lines.str.contains(_PLAIN_LINE)).arg_true()
+    others = as_csv(_cells(line, attributes, source) for line in lines.gather(odd)).split("\n")
+    if "'" in text:
+        lines = lines.str.replace_all("'", '"', literal=True).str.replace_all(r"\s*,\s*", ",")
+    if any(gap in text for gap in _GAPS):
+        for _ in range(2):  # Neighbours share a comma.
+            lines = lines.str.replace_all(r"(^|,)\s*(\?|<null>)\s*(,|$)", "${1}${3}")
+    return str(lines.scatter(odd, others[:-1]).str.join("\n").item())
 
 
 def _cells(line: str, attributes: list[_Attribute], source: str) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _PLAIN_FORMS = {0x2212: "-"} | {wide: chr(wide - 0xFEE0) for wide in range(0xFF0
 _GAP = re.compile("[ '\u2019\u00a0\u202f]")
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = re.compile(r"-?([0-9]+)(\.[0-9]+)?")
+_PLAIN_LINES = re.compile(rf"(?:-?[0-9]++(?:\.[0-9]++)?{_EXPONENT}\n)++")
 _CURRENCY = re.compile(rf"\s*([{CURRENCIES}%])\s*")
 _LETTER = r"(?:[^\W\d_]|[%\u00b0\u2030\u2103\u2109\u3380-\u33df])"
 _UNIT = re.compile(
@@ -100,6 +102,11 @@ def reading(cell: str) -> Reading:
     point = digits.replace(",", "") if _WITH_POINT.fullmatch(bare) else "nan"
     comma = digits.replace(".", "").replace(",", ".") if _WITH_COMMA.fullmatch(bare) else "nan"
     return Reading(float(point), float(comma), unit)
+
+
+def are_plain(cells: Sequence[str]) -> bool:
+    lines = "\n".join(cells)
+    return lines.count("\n") == len(cells) - 1 and bool(_PLAIN_LINES.fullmatch(f"{lines}\n"))
 
 
 def is_number(cell: str) -> bool:

@@ -13,7 +13,7 @@ _MOST_FOOTER_CHARACTERS = 100_000
 
 
 def quoted_cell(separator: str) -> str:
-    return f'(?<![^{re.escape(separator)}\n ])"(?:[^"]++|"")*+"'
+    return f'"(?<![^{re.escape(separator)}\n ]")(?:[^"]++|"")*+"'
 
 
 class Margins:
@@ -29,8 +29,7 @@ class Margins:
         if not (shape := self.layout.shape):
             return text, []
         repeats_head = bool(self.header) and f"\n{self.header}\n" in f"\n{text}\n"
-        has_comments = "#" in text and re.search(r'(?m)^[ \t]*"?#', text)
-        skipped = self._inserted(text, shape, repeats_head) if repeats_head or has_comments else []
+        skipped = self._inserted(text, shape, repeats_head) if repeats_head or "#" in text else []
         text = _emptied(text, skipped)
         if "#" in text and shape.kinds[: self.layout.width][-1] == "number":
             others = "" if self.layout.separator == WHITESPACE else self.layout.separator
@@ -42,8 +41,8 @@ class Margins:
         separator = self.layout.separator
         starts = ['[ \t]*"?#', *(f"{re.escape(line)}$" for line in self.head if repeats_head)]
         # A quoted cell is passed over whole, since a line inside it may begin with anything.
-        pattern = re.compile(f"(?m)^(?={'|'.join(starts)})()|{quoted_cell(separator)}")
-        found, line, counted, position = [], 0, 0, 0
+        pattern = re.compile(f"(?m)\n(?={'|'.join(starts)})()|{quoted_cell(separator)}")
+        text, found, line, counted, position = f"\n{text}", [], 0, 1, 0
         while match := pattern.search(text, position):
             position = match.end()
             if match[1] is None:
@@ -54,10 +53,10 @@ class Margins:
             if (repeats_head and whole in self.head) or shape.is_comment(row):
                 line, counted = line + text.count("\n", counted, position), position
                 found.append(line)
-                position = end
             else:
-                for _ in range(row.last_line):
-                    position = text.find("\n", position) + 1 or len(text)
+                for _ in range(row.last_line - 1):
+                    end = (text.find("\n", end + 1) + 1 or len(text) + 1) - 1
+            position = end
         return found
 
     def _footer(self, text: str, shape: Shape) -> list[int]:

@@ -46,9 +46,12 @@ def _majority(marks: Sequence[str]) -> str:
     return "." if lead > 0 else "," if lead < 0 else ""
 
 
+def proves_mark(cell: Reading) -> bool:
+    return math.isnan(cell.with_point) != math.isnan(cell.with_comma)
+
+
 def _proved_mark(cells: list[Reading]) -> str:
-    ends = ((math.isnan(cell.with_point), math.isnan(cell.with_comma)) for cell in cells)
-    return _majority(["," if point else "." for point, comma in ends if point != comma])
+    return _majority(["," if math.isnan(c.with_point) else "." for c in cells if proves_mark(c)])
 
 
 def notations_of(

@@ -50,6 +50,8 @@ def holds_numbers(table: Table, column: int) -> bool:
         return True
     if cells.is_categorical or not _has_numbers(cells):
         return False
+    if cells.plain_numbers is not None:
+        return True
     notation = notation_of(table, column)
     if notation.unit and holds_times(cells):
         return False
@@ -91,6 +93,8 @@ def numbers_of(table: Table, column: int, fitted: Notation = Notation()) -> Arra
 
 def level_values(cells: Text, notation: Notation) -> tuple[Floats, dict[int, str]]:
     """Each level's number, and what is wrong with those that have none."""
+    if notation.decimal_mark == "." and cells.plain_numbers is not None:
+        return cells.plain_numbers, {}
     mark, values, problems = notation.decimal_mark, np.full(len(cells.levels), math.nan), {}
     has_percent = any(cell.unit == "%" for cell in cells.readings)
     if not has_percent and notation.unit == "%":

@@ -4,19 +4,21 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from rulec.errors import RulecError
 from rulec.limits import MAX_CATEGORIES
 from rulec.rule.signature import Notation
-from rulec.table.cells import Reading, reading
+from rulec.table.cells import Reading, are_plain, reading
 from rulec.table.layout import Hints, Layout
-from rulec.table.notation import notations_of
+from rulec.table.notation import notations_of, proves_mark
 from rulec.table.numbers import level_values
 from rulec.table.schema import positions
 from rulec.table.table import Cells, Table, Text, check_names, positional_names
 
-_SAMPLE_CELLS = 60
+_SAMPLE_CELLS, _PLAIN_SAMPLE_CELLS = 60, 12
+_MARKED = r"[.,]([0-9]{1,2}|[0-9]{4,})([^0-9]|$)|^-?(0|[0-9]{4,})[.,]"  # Not as thousands are.
 _USUAL_MARKS = {";": ",", ",": "."}  # By the separator.
 
 
@@ -144,17 +146,19 @@ def _is_padding(heading: str, index: int, cells: pl.Series) -> bool:
 def _sample(cells: pl.Series) -> tuple[list[Reading], bool]:
     """Distinct cells that show how the column is written, and whether it has many."""
     distinct = cells.unique(maintain_order=True)
-    if len(distinct) <= _SAMPLE_CELLS:
-        return list(map(reading, distinct)), False
-    numbers = distinct.cast(pl.Float64, strict=False)
-    # Numbers with a point and cells of any other form, in their proportions; and the largest.
-    picked = distinct.gather_every(len(distinct) // _SAMPLE_CELLS).to_list()
-    if (largest := numbers.abs().arg_max()) is not None:
-        picked.append(distinct[largest])
+    is_varied, step = len(distinct) > MAX_CATEGORIES, len(distinct) // _SAMPLE_CELLS + 1
+    picked, numbers = (
+        distinct.gather_every(step).to_list(),
+        distinct.cast(pl.Float64, strict=False).to_numpy(),
+    )
+    if are_plain(picked) and not np.isnan(numbers).any():  # The usual case needs few.
+        picked = picked[:: len(picked) // _PLAIN_SAMPLE_CELLS + 1]
     found = list(map(reading, picked))
-    if all(cell.with_point == cell.with_comma or cell.is_gap for cell in found):
-        found += map(reading, distinct.filter(distinct.str.contains("[.,]"))[:_SAMPLE_CELLS])
-    return found, len(distinct) > MAX_CATEGORIES
+    if len(found) < len(distinct):
+        found.append(reading(distinct[int(np.nan_to_num(np.abs(numbers)).argmax())]))
+        if not any(map(proves_mark, found)):
+            found += map(reading, distinct.filter(distinct.str.contains(_MARKED))[:_SAMPLE_CELLS])
+    return found, is_varied
 
 
 def _are_numbers(cells: list[Reading], notation: Notation) -> bool:

@@ -12,7 +12,7 @@ from rulec.arrays import Array, Floats
 from rulec.errors import RulecError, suggestion
 from rulec.limits import MAX_COLUMNS
 from rulec.rule.signature import Notation
-from rulec.table.cells import Reading, reading
+from rulec.table.cells import Reading, are_plain, reading
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class Text:
     @cached_property
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.levels))
+
+    @cached_property
+    def plain_numbers(self) -> Floats | None:
+        """The levels' values, if all are numbers as a program prints them."""
+        return np.array(self.levels, np.float64) if are_plain(self.levels) else None
 
     @cached_property
     def readings(self) -> list[Reading]:
