@@ -1,16 +1,17 @@
 """Whether an export's answers are near enough to Python's."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Array
+from rulec.arrays import Array, Columns
 from rulec.codegen.samples import Sample
 from rulec.model import Model
 from rulec.rule.evaluate import predict
-from rulec.rule.text import number_text
 
+Predictor = Callable[[Columns], Array]
 _MOST_WRONG = 0.01  # Of each class's rows, or of the rows across the declared ranges.
 _MOST_EXTRA_ERROR = 0.01  # Of the rule's own squared error.
 _LEAST_ERROR = 1e-6  # Of the target's variance. An exact fit leaves no error to compare with.
@@ -55,6 +56,12 @@ class Judge:
             else self._gaps(trial, answers) > _FAR
         )
         return wrong
+
+    def first_fault(
+        self, trials: list[Trial], answer: Predictor, strictness: float = 1
+    ) -> tuple[Trial, str] | None:
+        faults = ((t, self.fault(t, answer(t.sample.columns), strictness)) for t in trials)
+        return next((pair for pair in faults if pair[1]), None)
 
     def fault(self, trial: Trial, answers: Array, strictness: float = 1) -> str:
         """What is wrong with the answers, or nothing. Greater strictness allows less."""
@@ -105,10 +112,9 @@ class Judge:
         worst = f", and on {shares[name]:.2%} of class {name!r}" * (not is_right.all())
         return f"it gives Python's class on {is_right.mean():.2%}{worst}"
 
-    def example(self, trial: Trial, answers: Array, column: int) -> str:
-        """The column's value in a row that is among the worst."""
+    def worst_row(self, trial: Trial, answers: Array) -> int:
         gaps = answers != trial.expected if self.signature.classes else self._gaps(trial, answers)
-        return number_text(float(f"{trial.sample.columns[column][gaps.argmax()]:.12g}"))
+        return int(gaps.argmax())
 
 
 def _largest_gap(trial: Trial, answers: Array) -> float:

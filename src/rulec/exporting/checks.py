@@ -1,4 +1,4 @@
-"""Making an export that agrees with Python, or saying which column or term keeps it from that."""
+"""Making an export that agrees with Python, or refusing it with a way that works."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,29 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Array, Columns, Floats
-from rulec.codegen import single
 from rulec.codegen.export import Export, Style, check_style, export
 from rulec.codegen.expression import REALS
-from rulec.codegen.fixed.integers import IntegerRule, to_integers
-from rulec.codegen.fixed.ranges import narrowed
 from rulec.codegen.samples import Sample, Sampler
+from rulec.codegen.single import predict_in_float
 from rulec.errors import RulecError, UnfitError
-from rulec.exporting.agreement import Judge, Trial
+from rulec.exporting.agreement import Judge, Predictor, Trial
+from rulec.exporting.causes import double_cause, float_cause, integer_cause
+from rulec.exporting.narrowing import agreeing_integers, trial_across
 from rulec.model import Model
 from rulec.native.elites import Elite, compile_exports
-from rulec.rule.evaluate import predict
-from rulec.rule.text import number_text
 from rulec.table.schema import encode
 from rulec.table.table import Table
 
-Predictor = Callable[[Columns], Array]
-# How much stricter than the final check the ranges are chosen, so that the real C passes it.
-_PRECISE, _PASSABLE, _WIDE_STRICTNESS = 100, 2, 10
+Cause = Callable[[Judge, Trial], str]
 _MOST_POINTS_TRIED = 4
-_LEAST_BLAME = (
-    0.9  # A column with no part in a fault is beyond its values in about 0.7 of those rows.
-)
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 class Checked(NamedTuple):
@@ -91,28 +84,28 @@ class Checker:
         return [self.judge.trial(Sample(columns, "given"), is_made_up=False)]
 
     def checked(self, name: str, style: Style, runs: bool) -> Checked:
-        model, notices = self.model, []
+        model, trials, notices = self.model, self.trials, []
         made = ", ".join(f"{key} {value}" for key, value in model.settings.items())
         style = replace(style, facts=[*model.facts(), f"Made with {made}."], spreads=model.spreads)
-        trials, verify = self.trials, self._verify_double
+        cause: Cause = double_cause
         if style.type == "int32":
-            integers = self._integers()
-            style, trials = replace(style, integers=integers), [*trials, self._across(integers)]
-            (verify := partial(self._verify_integers, integers))(trials, integers.predict)
-            if whole := [self._name(column) for column in integers.whole_columns]:
-                notices.append(
-                    f"Inputs that take whole numbers only, as in training: {', '.join(whole)}."
-                )
+            integers = agreeing_integers(self.judge, self.sampler, self.made_up)
+            style, cause = replace(style, integers=integers), partial(integer_cause, integers)
+            trials = [*trials, trial_across(integers, self.judge, self.sampler)]
+            self._verify(trials, integers.predict, cause)
+            if whole := ", ".join(map(self._name, integers.whole_columns)):
+                notices.append(f"Inputs that take whole numbers only, as in training: {whole}.")
         elif style.type == "float":
-            (verify := self._verify_float)(trials, partial(single.predict_in_float, self.rule))
-        elif reason := self.why_not_float:
+            self._verify_in_float(trials)
+            cause = float_cause
+        elif reason := self._why_not_float():
             style = replace(style, why_not_float=reason)
             notices.append(f"It will not compile where double has 32 bits, as on AVR: {reason}.")
         code = export(self.rule, name, style)
         if not runs:
             return Checked(code, None, notices)
         (elite,) = compile_exports([code])
-        verify(trials, elite)
+        self._verify(trials, elite, cause)
         first = trials[0]
         rows = f"{len(first.expected):,} rows {first.sample.description}"
         across = ", and it agrees across the declared ranges" * trials[-1].is_wide
@@ -122,117 +115,25 @@ class Checker:
     def _name(self, column: int) -> str:
         return self.rule.signature.features[column].name
 
-    def _faulty(
-        self, trials: list[Trial], answer: Predictor, strictness: float = 1
-    ) -> tuple[Trial, str] | None:
-        faults = ((t, self.judge.fault(t, answer(t.sample.columns), strictness)) for t in trials)
-        return next((pair for pair in faults if pair[1]), None)
+    def _verify(self, trials: list[Trial], answer: Predictor, cause: Cause) -> None:
+        if found := self.judge.first_fault(trials, answer):
+            trial, fault = found
+            raise UnfitError(f"{cause(self.judge, trial)}, so {fault}")
 
-    def _coarse_column(
-        self, trial: Trial, rounded: Callable[[int, Floats], Floats]
-    ) -> tuple[int, str] | None:
-        """A column whose rounding alone fails the trial, and one of its values that it spoils."""
+    def _verify_in_float(self, trials: list[Trial]) -> None:
         for column in self.rule.filled_columns:
-            columns = list(trial.sample.columns)
-            columns[column] = rounded(column, columns[column])
-            if self.judge.fault(trial, answers := predict(self.rule, columns)):
-                return column, self.judge.example(trial, answers, column)
-        return None
+            largest = max(map(abs, self.model.spreads[column].quantiles))
+            if largest > _LARGEST_FLOAT:
+                name = self._name(column)
+                raise UnfitError(f"{name} reaches {largest:g}, which does not fit a float")
+        for node in self.rule.nodes():
+            REALS["float"].literal(node.value)  # Refuses a constant that does not fit.
+        self._verify(trials, partial(predict_in_float, self.rule), float_cause)
 
-    def _verify_double(self, trials: list[Trial], answer: Predictor) -> None:
-        """Only a rule that magnifies the last bit of a library function can fail."""
-        if found := self._faulty(trials, answer):
-            raise UnfitError(f"{found[1]}. {self._float_term(found[0])} magnifies rounding errors")
-
-    def _float_term(self, trial: Trial) -> str:
-        return _short(single.coarsest_term(self.rule, trial.sample.columns))
-
-    def _verify_float(self, trials: list[Trial], answer: Predictor) -> None:
-        constants = [node.value for node in self.rule.nodes() if node.op == "const"]
-        for column in self.rule.filled_columns:
-            if (largest := max(map(abs, self.model.spreads[column].quantiles))) > np.finfo(
-                np.float32
-            ).max.item():
-                raise UnfitError(
-                    f"{self._name(column)} reaches {largest:g}, which does not fit a float"
-                )
-        for constant in constants:
-            REALS["float"].literal(constant)
-        if not (found := self._faulty(trials, answer)):
-            return
-        trial, fault = found
-        if coarse := self._coarse_column(trial, lambda _, values: single.rounded(values)):
-            column, value = coarse
-            steps = f"moves in steps of {abs(np.spacing(np.float32(value))):.3g} near {value}"
-            raise UnfitError(
-                f"float is too coarse for {self._name(column)}, which {steps}, so {fault}"
-            )
-        raise UnfitError(f"float is too coarse for {self._float_term(trial)}, so {fault}")
-
-    @cached_property
-    def why_not_float(self) -> str:
+    def _why_not_float(self) -> str:
         """By the made-up rows alone, so that one model always gives the same C."""
         try:
-            self._verify_float(self.made_up, partial(single.predict_in_float, self.rule))
+            self._verify_in_float(self.made_up)
         except UnfitError as error:
             return str(error)
         return ""
-
-    def _verify_integers(
-        self, integers: IntegerRule, trials: list[Trial], answer: Predictor
-    ) -> None:
-        if not (found := self._faulty(trials, answer)):
-            return
-        trial, fault = found
-        if coarse := self._coarse_column(trial, integers.rounded):
-            column, value = coarse
-            (low, high), step = integers.ranges[column], 2.0 ** -integers.input_shifts[column]
-            limit = "takes whole numbers only" if step == 1 else f"moves in steps of {step:.2g}"
-            if not low <= float(value) <= high:
-                limit = f"runs from {number_text(low)} to {number_text(high)}"
-            raise UnfitError(f"{self._name(column)} {limit} and cannot be {value}, so {fault}")
-        raise UnfitError(f"{_short(integers.coarsest) or 'it'} needs more than 32 bits, so {fault}")
-
-    def _across(self, integers: IntegerRule) -> Trial:
-        """On inputs that can be passed exactly, as a device's are."""
-        sample = self.sampler.across(integers.ranges)
-        exact = [integers.rounded(column, values) for column, values in enumerate(sample.columns)]
-        return self.judge.trial(sample._replace(columns=exact), is_wide=True)
-
-    def _integers(self) -> IntegerRule:
-        """With the widest ranges that cost no precision worth the name; else with the widest that
-        pass; else with the narrowest."""
-        rule, spreads = self.rule, self.model.spreads
-        integers, passable = to_integers(rule, spreads), None
-        while True:
-            wide, ranges = self._across(integers), integers.ranges
-            is_too_wide = self._faulty([wide], integers.predict, _WIDE_STRICTNESS)
-            if not is_too_wide and not self._faulty(self.made_up, integers.predict, _PRECISE):
-                return integers
-            if not (
-                passable or is_too_wide or self._faulty(self.made_up, integers.predict, _PASSABLE)
-            ):
-                passable = integers
-            fewer = narrowed(
-                rule, spreads, ranges, self._too_wide(integers, wide) if is_too_wide else []
-            )
-            if fewer == ranges and (fewer := narrowed(rule, spreads, ranges, ranges)) == ranges:
-                return passable or integers
-            integers = to_integers(rule, spreads, fewer)
-
-    def _too_wide(self, integers: IntegerRule, trial: Trial) -> list[int]:
-        """The columns that are beyond their training values in most of the wrong rows."""
-        columns, spreads = trial.sample.columns, self.model.spreads
-        wrong = self.judge.wrong_rows(trial, integers.predict(columns))
-        shares = {
-            c: np.mean(
-                (columns[c][wrong] < spreads[c].quantiles[0])
-                | (columns[c][wrong] > spreads[c].quantiles[-1])
-            )
-            for c in integers.ranges
-        }
-        return [column for column, share in shares.items() if share > _LEAST_BLAME]
-
-
-def _short(text: str) -> str:
-    return text[:60] + "..." * (len(text) > 60)

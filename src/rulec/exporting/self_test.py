@@ -13,28 +13,22 @@ from rulec.model import Model
 from rulec.native.elites import Elite
 
 _FULL_ROWS = 8
-_GAP_ROWS = 4  # Each column is missing in one of the first three, and in the last.
 _GAP = 2.0**127  # Stands for a gap in the table of rows. Every type holds it exactly.
 
 
 def self_test_source(model: Model, elite: Elite) -> str:
     code, rule = elite.code, model.rule
-    real, is_exact = (
-        REALS[str(code.terms["real"]).removesuffix("_t")],
-        bool(rule.signature.classes or code.integers),
-    )
+    real = REALS[str(code.terms["real"]).removesuffix("_t")]
+    is_exact = rule.signature.classes or code.integers
     sample = joined(*Sampler(rule, model.spreads).typical())
     tolerance = 0 if is_exact else _tolerance(model, elite(sample.columns))
     full = _steady(elite, sample, tolerance)
     chosen = [full.rows(_spread_rows(elite(full.columns), len(rule.signature.classes)))]
-    for turn in range(_GAP_ROWS):
-        gaps = (
-            rule.used_columns[turn :: _GAP_ROWS - 1] if turn < _GAP_ROWS - 1 else rule.used_columns
-        )
+    used = rule.used_columns
+    for gaps in (used[::3], used[1::3], used[2::3], used):
         columns = [np.full(len(c), np.nan) if i in gaps else c for i, c in enumerate(full.columns)]
-        chosen.append(
-            _steady(elite, full._replace(columns=columns), tolerance).rows(np.zeros(1, np.intp))
-        )
+        steady = _steady(elite, full._replace(columns=columns), tolerance)
+        chosen.append(steady.rows(np.zeros(1, np.intp)))
     columns = joined(*chosen).columns
 
     def literal(value: float) -> str:

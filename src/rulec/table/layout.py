@@ -14,17 +14,14 @@ from typing import NamedTuple
 from rulec.arrays import Floats
 from rulec.errors import RulecError
 from rulec.rule.signature import Notation, Signature
-from rulec.table.cells import is_number
-from rulec.table.rows import WHITESPACE, Row, find_separator, names_in, rows, sample, usual_rows
+from rulec.table.header import MOST_STRAY_ROWS, likeliest_header, named_header
+from rulec.table.rows import WHITESPACE, Row, find_separator, sample, usual_rows
 from rulec.table.schema import folded
 from rulec.table.shape import Shape
 from rulec.table.table import check_width
 
 _SAMPLE_CHARACTERS = 4_000_000
 _MOST_REMARK_SHARE = 0.05
-_MOST_UNIT_LIKENESS = 0.6  # To names, which score 1.
-_MOST_STRAY_ROWS = 3
-"""More lines than this that look like data are not skipped as a preamble or a footer."""
 
 
 class Hints(NamedTuple):
@@ -39,7 +36,7 @@ class Hints(NamedTuple):
 
     @property
     def most_torn_lines(self) -> int:
-        return 0 if self.needs_every_row else _MOST_STRAY_ROWS
+        return 0 if self.needs_every_row else MOST_STRAY_ROWS
 
     @property
     def names(self) -> set[str]:
@@ -102,21 +99,15 @@ def layout_of(text: str, source: str, hints: Hints, separator: str = "") -> Layo
 
 def _layout(text: str, separator: str, source: str, hints: Hints) -> Layout:
     found = sample(text, separator)
-    named = _named_header(found, hints)
+    named = named_header(found, hints.names, hints.known_words)
     if not (usual := _rows_below(named, found) if named else usual_rows(found)):
         raise RulecError(f"{source} holds no table")
     check_width(len(usual[0].cells), source)
     shape = Shape(usual, hints.known_words)
     lines = [row for row in found if not shape.is_comment(row)]
-    first = next((row for row in lines if shape.fits(row) and not _is_title(row, shape)), usual[0])
+    first = next((row for row in lines if shape.fits(row) and not shape.is_title(row)), usual[0])
     above = [row for row in found if row.first_line < first.first_line]
-    header = named or _likeliest_header(lines, shape, separator)
-    if not named and (commented := _commented_header(above, shape, separator)):
-        # An unmarked header stands, unless it is only the units of the names above it.
-        is_units = header and shape.likeness_to_names(
-            header
-        ) <= _MOST_UNIT_LIKENESS < shape.likeness_to_names(commented)
-        header = commented if is_units or not header else header
+    header = named or likeliest_header(lines, above, shape, separator)
     if not header:
         torn = [row for row in above if shape.begins_like_a_row(row) and not row.is_marked]
         first = torn[0] if len(torn) > hints.most_torn_lines else first
@@ -144,91 +135,6 @@ def _lack_last_cell(below: list[Row], width: int) -> bool:
     """As LabVIEW's rows do, under a column for the odd comment."""
     lengths = Counter(len(row.cells) for row in below)
     return lengths[width - 1] > max(1, len(below) / 2, lengths[width] / _MOST_REMARK_SHARE)
-
-
-def _named_header(found: list[Row], hints: Hints) -> Row | None:
-    """The first line with the most of a fitted rule's names. Names that are numbers could stand
-    in a row by chance, so the line needs at least half of those, and no such line above it."""
-    names = hints.names
-    lines = [row for row in found if not row.is_marked]
-    best = max(lines[:200], key=lambda row: names_in(row, names), default=None) if names else None
-    if not best or 2 * names_in(best, names) < min(len(names) - 1, best.width):
-        return None
-    has_word = any(
-        folded(cell) in names - hints.known_words and not is_number(cell) for cell in best.cells
-    )
-    is_first = all(row.width != best.width for row in lines[: lines.index(best)])
-    return best if names_in(best, names) and (has_word or is_first) else None
-
-
-def _is_title(row: Row, shape: Shape) -> bool:
-    """Mostly empty, as a title is once a spreadsheet has padded it."""
-    filled = [cell for cell in row.cells if cell]
-    votes = shape.votes(row)
-    is_sparse = 2 * len(filled) <= shape.width and (row.cells[0] or len(filled) < shape.width - 1)
-    return bool(is_sparse) and not (votes.numbers or votes.known)
-
-
-def _likeliest_header(lines: list[Row], shape: Shape, separator: str) -> Row | None:
-    """Of the lines that come before the data begins in earnest."""
-    best, top, n_data, n_headings, follows_heading = None, 0.0, 0, 0, False
-    for index, row in enumerate(lines):
-        likeness = shape.likeness_to_names(row)
-        if not shape.fits(row) or _is_title(row, shape):
-            follows_heading = False
-            if likeness > top and _is_uneven_header(row, lines[index + 1 :], shape, separator):
-                best, top = row, likeness
-            continue
-        votes = shape.votes(row)
-        # Below a heading or a row, a line with numbers or without words is a row with a slip.
-        is_slip = (n_data or follows_heading) and (votes.numbers or not votes.words)
-        if is_slip or not shape.may_be_header(row):
-            follows_heading = False
-            if (n_data := n_data + (not is_slip or not votes.words)) > _MOST_STRAY_ROWS:
-                break
-            continue
-        # On a tie, names come before their units, but after a list of settings and values.
-        ends_list = not follows_heading or (row.width == 2 and n_headings + n_data > 1)
-        if likeness > top or (likeness == top and ends_list and best and row.cells != best.cells):
-            best, top = row, likeness
-        n_headings, follows_heading = n_headings + 1, True
-    return best
-
-
-def _is_uneven_header(row: Row, below: list[Row], shape: Shape, separator: str) -> bool:
-    """Names right above the rows, though there are a few more or fewer than the rows have cells."""
-    if separator == WHITESPACE:  # A title has spaces too, so only R's missing heading is allowed.
-        is_near = row.width == shape.width - 1 and shape.has_row_names
-    else:
-        is_near = shape.width / 2 < row.width <= shape.width + 2
-    if not is_near or row.width < 2 or any(map(is_number, row.cells)):
-        return False
-    first = next((each for each in below if not shape.is_subheading(each)), row)
-    is_next = (
-        below[0] is first or not shape.likeness_to_names(below[0]) > _MOST_UNIT_LIKENESS
-        if below
-        else False
-    )
-    is_row = shape.fits(first) or (first is not row and first.width == row.width)
-    return is_next and is_row and not shape.may_be_header(first)
-
-
-def _commented_header(above: list[Row], shape: Shape, separator: str) -> Row | None:
-    """NumPy writes its header as a comment, and not always with the table's separator."""
-    headers: list[Row] = []
-    for row in (row for row in above if row.is_marked):
-        first = row.cells[0].lstrip("# ")
-        if separator == WHITESPACE:
-            forms = [[first, *row.cells[1:]][not first :]]
-        else:
-            keeps_mark = not first or re.match("of ", first)  # "#" and "# of rooms" are names.
-            forms = [row.cells if keeps_mark else [first, *row.cells[1:]]]
-            forms += [next(rows(first or " ", WHITESPACE)).cells] * (row.width == 1)
-        headers += (row._replace(cells=cells) for cells in forms if cells)
-    headers = [
-        r for r in headers if shape.fits(r) and shape.may_be_header(r) and not _is_title(r, shape)
-    ]
-    return max(reversed(headers), key=shape.likeness_to_names, default=None)
 
 
 def _names(header: Row, width: int, shape: Shape) -> list[str]:

@@ -70,7 +70,7 @@ class Margins:
             is_whole = (
                 len(row.cells) >= self.layout.width >= row.width - bool(self.layout.unwritten)
             )
-            if not row.width or not is_whole or shape.is_remark(row):
+            if not row.width or not is_whole or shape.is_remark(row, not self.most_torn):
                 n_torn += not is_whole and shape.begins_like_a_row(row)
                 footer += [*doubtful, *lines]
                 doubtful.clear()

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 from rulec.table.cells import is_number, is_time, reading
@@ -19,10 +19,15 @@ _UNIT_OR_TYPE = re.compile(
     |continuous|discrete|nominal|categorical|category|factor|class|meta)""",
     re.VERBOSE,
 )
-_SUMMARY = re.compile(
-    r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg|median|std\.? ?(dev\.?)?"
-    r"|min(imum)?|max(imum)?|count):?"
+_ERROR_WORD = re.compile(r"(?i)err|fail|fault|invalid|time.?out|over|ovf|off|unknown|no.?data|busy")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_STATISTIC = re.compile(
+    rf"{_TOTAL.pattern}|(mean|average|avg|median|std\.? ?(dev\.?)?|min(imum)?|max(imum)?|count):?",
+    re.IGNORECASE,
 )
+_CUT_NUMBER = re.compile(r"[-+]?[0-9][-0-9/:. T]*")
+_RULED = re.compile(r"[-=_*+: ]*(----|===|___|\*\*\*)[-=_*+: ]*")
+_NUMBER_LIKENESS, _UNIT_LIKENESS = 0.5, 0.4  # So that wavelengths beat the units below them.
 
 
 class Votes(NamedTuple):
@@ -47,12 +52,11 @@ class Shape:
         self.columns = [_kind_and_unit(lower, column) for column in range(self.length)]
         self.kinds = [kind for kind, _ in self.columns]
         self.n_typed = sum(kind in ("number", "time") for kind in self.kinds)
-        distinct = list({tuple(row.cells) for row in rows})
-        self.seen = [Counter(column) for column in zip(*distinct, strict=True)]
         self.n_rows = len(rows)
-        for cells, count in Counter(tuple(row.cells) for row in lower).items():
-            for seen, cell in zip(self.seen, cells, strict=True) if count > 1 else ():
-                seen[cell] += count - 1
+        # Copies of a line count only lower down, since a restarted logger repeats its headings.
+        copies = Counter(tuple(row.cells) for row in lower)
+        lines = copies | Counter({tuple(row.cells) for row in rows})
+        self.seen = [Counter(column) for column in zip(*lines.elements(), strict=True)]
 
     @property
     def has_row_names(self) -> bool:
@@ -67,9 +71,8 @@ class Shape:
             number = reading(cell)
             if number.is_gap or not kind:
                 continue
-            if kind != "text" and (
-                (number.is_number and number.unit in ("", unit)) or is_time(cell)
-            ):
+            is_amount = number.is_number and number.unit in ("", unit)
+            if kind != "text" and (is_amount or is_time(cell)):
                 numbers += 1
             elif cell in self.known_words or seen[cell] > (1 if kind == "text" else 2):
                 known += 1
@@ -79,34 +82,34 @@ class Shape:
                 unknown += len(seen) - 1 <= self.n_rows / _CATEGORY_ROWS
         return Votes(numbers, words, known, unknown)
 
+    def is_title(self, row: Row) -> bool:
+        """Mostly empty, as a title is once a spreadsheet has padded it."""
+        n_filled, votes = sum(map(bool, row.cells)), self.votes(row)
+        is_sparse = 2 * n_filled <= self.width and (row.cells[0] or n_filled < self.width - 1)
+        return bool(is_sparse) and not (votes.numbers or votes.known)
+
     def may_be_header(self, row: Row) -> bool:
         """Numbers may be headings too, in order as wavelengths are."""
         votes, filled = self.votes(row), [cell for cell in row.cells if cell]
         if len(filled) > 2 and filled == [str(index) for index in range(len(filled))]:
             return True  # A frame saved without names.
         values = [number.with_point for number in map(reading, filled) if number.is_number]
-        is_axis = len({(a < b) - (a > b) for a, b in pairwise(values)} | {0}) <= 2 and len(
-            set(values)
-        ) == len(values)
-        is_unlike = votes.unknown > votes.known and is_axis
-        return bool(votes.words or is_unlike or not (votes.numbers or votes.known or values))
+        is_axis = sorted(set(values)) in (values, values[::-1])
+        if votes.words or (is_axis and votes.unknown > votes.known):
+            return True
+        has_text = not all(reading(cell).is_gap for cell in filled)
+        return has_text and not (votes.numbers or votes.known or values)
 
     def likeness_to_names(self, row: Row) -> float:
+        """From 0 to 1. Names are filled in, distinct, and neither numbers nor units."""
         counts = Counter(row.cells)
 
         def likeness(cell: str) -> float:
-            is_plain = counts[cell] == 1 and not _UNIT_OR_TYPE.fullmatch(cell)
-            return (
-                0
-                if not cell
-                else 0.5
-                if is_number(cell) or is_time(cell)
-                else 1
-                if is_plain
-                else 0.4
-            )
+            if is_number(cell) or is_time(cell):
+                return _NUMBER_LIKENESS
+            return _UNIT_LIKENESS if counts[cell] > 1 or _UNIT_OR_TYPE.fullmatch(cell) else 1
 
-        return sum(map(likeness, row.cells)) / max(self.width, row.width)
+        return sum(map(likeness, filter(None, row.cells))) / max(self.width, row.width)
 
     def is_subheading(self, row: Row) -> bool:
         """Units, types or longer names: words over the columns of numbers, and no data."""
@@ -119,7 +122,7 @@ class Shape:
         if is_mostly_units or (0 < units == len(filled) and not votes.known):
             return True
         is_remark = any(re.search(r"\d\.\d| \d|^\d+ ", cell) for cell in filled)  # "about 5"
-        is_error_code = len(set(filled)) == 1  # "ERR" in every column
+        is_error_code = len(set(filled)) == 1 or any(map(_ERROR_WORD.match, filled))
         is_data = votes.numbers or votes.known or is_remark or is_error_code
         return not is_data and 2 * votes.words >= self.n_typed > 0
 
@@ -133,24 +136,23 @@ class Shape:
     def begins_like_a_row(self, row: Row) -> bool:
         """As a torn line does, whose last cell may be cut short."""
         votes = self.votes(row._replace(cells=row.cells[: max(row.width - 1, 1)]))
-        is_cut_number = self.kinds[0] != "text" and re.fullmatch(
-            r"[-+]?[0-9][-0-9/:. T]*", row.cells[0]
-        )
+        is_cut_number = self.kinds[0] != "text" and _CUT_NUMBER.fullmatch(row.cells[0])
         is_like = (votes.numbers or votes.known) and not (votes.words or votes.unknown)
-        return bool(is_cut_number or is_like) and not self._is_summary(row)
+        return bool(is_cut_number or is_like) and not self._begins_with(_STATISTIC, row)
 
-    def _is_summary(self, row: Row) -> bool:
-        first = next((cell for cell in row.cells if cell), "")
-        return (
-            bool(_SUMMARY.fullmatch(first))
-            and not self.votes(row._replace(cells=row.cells[: row.cells.index(first) + 1])).known
-        )
+    def _begins_with(self, pattern: re.Pattern[str], row: Row) -> bool:
+        """Whether its first filled cell matches, and is not one of the column's own values."""
+        index = next((index for index, cell in enumerate(row.cells) if cell), 0)
+        start = row._replace(cells=row.cells[: index + 1])
+        return bool(pattern.fullmatch(row.cells[index])) and not self.votes(start).known
 
-    def is_remark(self, row: Row) -> bool:
-        """Whether a line of the table's width, at its end, holds totals or a closing note."""
+    def is_remark(self, row: Row, is_cautious: bool) -> bool:
+        """Whether a line of the table's width, at its end, holds totals or a closing note.
+        Caution allows that "average" may be a category that the rows so far lack."""
         is_untimed = self.kinds[0] == "time" and not re.search("[0-9]", row.cells[0])
         is_note = self.begins_with_a_word(row) and (row.width == 1 < self.length or is_untimed)
-        return bool(self._is_summary(row) or is_note or _is_ruled(row))
+        summary = _TOTAL if is_cautious and self.kinds[0] == "text" else _STATISTIC
+        return self._begins_with(summary, row) or is_note or _is_ruled(row)
 
     def begins_with_a_word(self, row: Row) -> bool:
         """Where the rows begin with a number or a time."""
@@ -158,9 +160,7 @@ class Shape:
 
 
 def _is_ruled(row: Row) -> bool:
-    return bool(
-        re.fullmatch(r"[-=_*+: ]*(----|===|___|\*\*\*)[-=_*+: ]*", " ".join(row.cells)[:200])
-    )
+    return bool(_RULED.fullmatch(" ".join(row.cells)[:200]))
 
 
 def _numbered(rows: list[Row]) -> list[Row]:

@@ -10,7 +10,7 @@ from rulec.codegen.fixed.scales import whole_value
 from rulec.rule.interval import Interval, bounds
 from rulec.rule.node import Node, apply, const, feature, named
 from rulec.rule.operators import COMPARISON, OPERATORS
-from rulec.rule.rule import CLASS, VALUE, Rule, Step
+from rulec.rule.rule import VALUE, Rule, Step
 from rulec.rule.simplify import without_unused
 
 _ZERO = const(0)
@@ -63,10 +63,7 @@ class _Tracker:
 
     def run(self, step: Step) -> None:
         whole = self.visit(whole_value(step))
-        flags = [
-            (flag and step.name != CLASS and self._held(flag, "undefined")) or None
-            for flag in whole[1:]
-        ]
+        flags = [flag and self._held(flag, "undefined") for flag in whole[1:]]
         is_unchanged = whole.node == whole_value(step)
         self.steps.append(step if is_unchanged else Step(step.name, whole.node))
         self.ranges[named(step.name)] = bounds(whole.node, self.ranges)
@@ -76,44 +73,60 @@ class _Tracker:
         if not node.args:
             return self.variables[node.name] if node.op == "name" else _Value(node)
         values = list(map(self.visit, node.args))
-        last = values[-1]
-        if node.op in ("min", "max", "clamp") and any(v.is_nan or v.is_infinite for v in values):
-            return self._extreme(node, values)
-        nan, infinite = (
-            _either(*(v.is_nan for v in values)),
-            _either(*(v.is_infinite for v in values)),
-        )
-        low, high = bounds(last.node, self.ranges) if node.op in ("div", "log2", "sqrt") else (1, 1)
-        if low <= 0 and (high >= 0 or node.op != "div") and (low < 0 or node.op != "sqrt"):
-            last = values[-1] = self._operand(last)
-            is_zero = apply("eq", last.node, _ZERO)
-            if node.op == "div":
-                first = values[0] = self._operand(values[0])
-                is_idle = first.node.op == "const" and first.node.value
-                nan = _either(
-                    nan, None if is_idle else apply("and", is_zero, apply("eq", first.node, _ZERO))
+        nan = _either(*(value.is_nan for value in values))
+        infinite = _either(*(value.is_infinite for value in values))
+        rebuilt = node._replace(args=tuple(value.node for value in values))
+        match node.op:
+            case "div":
+                return self._quotient(*values)
+            case "log2" | "sqrt":
+                return self._of_positive(node.op, *values)
+            case "min" | "max" | "clamp" if nan or infinite:
+                return self._extreme(node, values)
+            case "if" if nan or infinite:
+                return self._choice(*values)
+            case "sin":
+                return _Value(rebuilt, _either(nan, infinite))
+            case "exp" if infinite:
+                return _Value(
+                    rebuilt, nan, apply("and", infinite, apply("gt", *rebuilt.args, _ZERO))
                 )
-                infinite = _either(first.is_infinite, is_zero)
-            else:
-                nan = _either(nan, apply("lt", last.node, _ZERO) if low < 0 else None)
-                infinite = _either(infinite, is_zero if node.op == "log2" else None)
-        elif node.op == "div":
-            infinite = values[0].is_infinite
-        if node.op == "if" and any(v.is_nan or v.is_infinite for v in values[1:]):
-            test = values[0] = self._operand(values[0])
-            yes, no = values[1:]
-            nan, infinite = (
-                _either(a and apply("and", test.node, a), _unless(b, test.node))
-                for a, b in zip(yes[1:], no[1:], strict=True)
-            )
-        node = node._replace(args=tuple(value.node for value in values))
+            case "ne":
+                return _Value(_either(nan, rebuilt) or rebuilt)
         if OPERATORS[node.op].precedence == COMPARISON:
-            return _Value((_either(nan, node) if node.op == "ne" else _unless(node, nan)) or node)
-        if node.op == "sin":
-            return _Value(node, _either(nan, infinite))
-        if node.op == "exp" and infinite:
-            return _Value(node, nan, apply("and", infinite, apply("gt", node.args[0], _ZERO)))
-        return _Value(node) if OPERATORS[node.op].gives_truth else _Value(node, nan, infinite)
+            return _Value(_unless(rebuilt, nan) or rebuilt)
+        return _Value(rebuilt) if OPERATORS[node.op].gives_truth else _Value(rebuilt, nan, infinite)
+
+    def _quotient(self, a: _Value, b: _Value) -> _Value:
+        (low, high), nan, infinite = (
+            bounds(b.node, self.ranges),
+            _either(a.is_nan, b.is_nan),
+            a.is_infinite,
+        )
+        if low <= 0 <= high:
+            a, b = self._operand(a), self._operand(b)
+            infinite = _either(infinite, is_zero := apply("eq", b.node, _ZERO))
+            if a.node.op != "const" or not a.node.value:
+                nan = _either(nan, apply("and", is_zero, apply("eq", a.node, _ZERO)))
+        return _Value(apply("div", a.node, b.node), nan, infinite)
+
+    def _of_positive(self, op: str, value: _Value) -> _Value:
+        low, (_, nan, infinite) = bounds(value.node, self.ranges)[0], value
+        if low < 0:
+            value = self._operand(value)
+            nan = _either(nan, apply("lt", value.node, _ZERO))
+        if low <= 0 and op == "log2":
+            value = self._operand(value)
+            infinite = _either(infinite, apply("eq", value.node, _ZERO))
+        return _Value(apply(op, value.node), nan, infinite)
+
+    def _choice(self, test: _Value, yes: _Value, no: _Value) -> _Value:
+        taken = self._operand(test).node
+        flags = (
+            _either(a and apply("and", taken, a), _unless(b, taken))
+            for a, b in zip(yes[1:], no[1:], strict=True)
+        )
+        return _Value(apply("if", taken, yes.node, no.node), *flags)
 
     def _extreme(self, node: Node, values: list[_Value]) -> _Value:
         """As the comparisons that it is made of."""
