@@ -45,6 +45,7 @@ def written(text, frame):
         ("class = t > 1700004040 && t < 1700004075", {"t": TIME}, "float", "for t,.*class '1'"),
         ("value = 1e-13 * (t - 1.7e9)", {"t": TIME}, "float", "too coarse for t,"),
         ("class = b - a > 1800", {"a": START, "b": END}, "float", "too coarse for [ab],"),
+        ("value = 4 * (u + v >= 3.1)", {"u": U.round(1), "v": V.round(1)}, "float", "too coarse"),
         ("value = (u + 1e6) - 1e6", {"u": U}, "float", r"too coarse for u \+ 1000000,"),
         ("value = sin(1e9 * u)", {"u": U}, "int32", "u moves in steps of"),
         ("value = exp(30 * u) - exp(30 * u) + v", {"u": U, "v": V}, "int32", r"exp\(30 \* u\)"),

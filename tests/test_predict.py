@@ -54,6 +54,21 @@ def test_a_torn_line_is_never_skipped(model, text, line):
     assert f"line {line}:" in predict.notices
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,a\nAnn,1\n#2 pump,2\nMax,3\n",
+        "a,day\n1,2024-03-01\n2,2024-03-02\n3,unknown\n",
+        "day,a\n2024-03-01,1\n2024-03-02,2\nunknown,3\n",
+        "id,a\nAnn,1\nBob,2\nTotal,3\n",
+        "a,b\n1,1\n2,2\n3,3\n\nSource: national office,2024\n",
+        "a b\n1 1\n2 2\n3 3\n3 rows in all\n",
+    ],
+)
+def test_only_what_cannot_be_a_row_goes_unanswered(model, text):
+    assert model("value = a", "a,y\n1,1\n5,2\n")(text) == [1, 2, 3]
+
+
 def test_the_models_names_find_the_header(model):
     predict = model("value = `450`", "400,450,y\n0.1,0.5,1\n0.3,0.2,2\n")
     assert predict("400,450\n0.5,7\n") == predict("450,400\n7,0.5\n") == predict("0.5,7\n") == [7]

@@ -77,6 +77,16 @@ VARIANTS = {
     "ruled lines": CLEAN.replace("\n", "\n-----,------,----,----\n", 1) + "=========\n",
     "types that look like numbers": CLEAN.replace("\n", "\n14n,9s,14n,9s\n,,,class\n", 1),
     "statistics below": CLEAN + "\nStatistics\nLowest,,0.1,\nHighest,,0.9,\n",
+    "notes beside it": CLEAN.replace("\n", ",,,\n").replace("big,,,", "big,,mean,4.5", 3),
+    "a title of the same width": "Report,for,March,draft\n" + CLEAN,
+    "descriptions": CLEAN.replace("\n", "\nbody size,its colour,water depth,its kind\n", 1),
+    "Markdown": re.sub(
+        "(?m)^(.+)$", r"|\1|", CLEAN.replace("\n", "\n---,---,---,---\n", 1)
+    ).replace(",", "|"),
+    "statistics above": CLEAN.replace("\n", "\nMin,,0.1,\nMax,,0.9,\n", 1),
+    "zeros after a power cut": CLEAN + "\0" * 99,
+    "francs": re.sub(r"(?m)^([\d.]+),", r"CHF \1,", CLEAN),
+    "Fortran": re.sub(r"(?m)^([\d.]+),", r"\1D+00,", CLEAN),
     "euros": re.sub(r"(?m)^([\d.]+),", r"€\1,", CLEAN),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),
@@ -257,10 +267,12 @@ def test_codes_stay_categories(names, tmp_path):
     assert read(tmp_path, frame.to_csv(index=False)).signature.features[0].categories == names
 
 
-@pytest.mark.parametrize("code", [-200, -999.9, 9999, 65535, -127, 9.9e37])
+@pytest.mark.parametrize("code", [-200, -999.9, 9999, 65535, -127, 9.9e37, -273.15, 6553.5])
 def test_gap_codes_are_read_as_missing(code, tmp_path):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"s": rng.integers(800, 1900, 90), "y": rng.uniform(0, 7, 90).round(1)})
+    frame = pd.DataFrame(
+        {"s": rng.integers(800, 1900, 90) / 100, "y": rng.uniform(0, 7, 90).round(1)}
+    )
     frame = frame.mask(rng.random(frame.shape) < 0.1)
     coded = read(tmp_path, frame.fillna(code).to_csv(index=False))
     assert_same(coded, read(tmp_path, frame.to_csv(index=False)))
@@ -273,6 +285,10 @@ def test_gap_codes_are_read_as_missing(code, tmp_path):
         [-1, 1, 2, 3] * 10,
         [1, 2, 3, 99] * 10,
         [*range(960, 999), 999],
+        [-18] * 16 + [2 + n / 8 for n in range(24)],
+        [99] * 9 + [*range(9, 40)],
+        [-99] * 9 + [*range(-70, -39)],
+        [-0.0, 0.0, 0.1, -0.1] * 10,
     ],
 )
 def test_real_extremes_are_kept(values, tmp_path):
@@ -353,3 +369,27 @@ def test_parquet_indices_and_records_are_left_out(tmp_path):
     )
     data = read(tmp_path, None, "t.parquet")
     assert (data.signature.target, set(data.left_out)) == ("kind", {"record", "patient"})
+
+
+def test_a_code_holds_in_another_column_only_if_it_is_far_there_too(tmp_path):
+    frame = pd.DataFrame({"wind": [999, *range(19)] * 2, "hPa": range(1005, 1045), "t": range(40)})
+    features = read(tmp_path, frame.join(FRAME).to_csv(index=False)).signature.features
+    assert [feature.notation.gap_numbers for feature in features[:3]] == [(999,), (), (999,)]
+
+
+def test_numbers_that_two_programs_wrote_stay_numbers(tmp_path):
+    rows = [f"{n % 8 / 4:{form}},{n % 8 / 4:{form}}" for form in ("g", ".2f") for n in range(40)]
+    data = read(tmp_path, "\n".join(["x,y", *rows]))
+    assert not data.signature.classes + data.signature.features[0].categories
+
+
+def test_rows_that_only_resemble_other_lines_are_kept(tmp_path):
+    rows = "".join(f"{'#' * (n % 3 == 0)}bolt {n},({n}.5),{n % 2}\n" for n in range(30))
+    assert read(tmp_path, f"item,owed,y\n{rows}Max,(3.5),1\n").n_rows == 31
+    assert read(tmp_path, f"item,owed,y\n{rows}Min,1,1\nMax,2,1\nSD,1,1\n").n_rows == 30
+
+
+def test_durations_are_left_out(tmp_path):
+    frame = pl.read_csv(CLEAN.encode()).select(pl.duration(seconds="größe").alias("took"), pl.all())
+    frame.write_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path, None, "t.parquet").left_out == {"took": "dates or times"}

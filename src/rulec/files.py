@@ -42,7 +42,7 @@ def decode(content: bytes, name: PathLike) -> str:
 
     # Latin-1 takes any bytes, so the library never gets as far as guessing.
     found = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    text = found.unicode_markup or ""
+    text = (found.unicode_markup or "").rstrip("\0")  # A logger that lost power leaves these.
     if found.original_encoding == "latin-1" or "\0" in text:
         raise RulecError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252")
     return text

@@ -33,7 +33,9 @@ def hints_of(given: dict[str, Any], model: "Model | None" = None) -> "Hints":
     from rulec.table.notation import gap_notation
 
     gaps = gap_notation(gap_codes(given) or ())
-    return Hints(model.signature if model else None, gaps, given["decimal"] or "")
+    return Hints(
+        model.signature if model else None, gaps, given["decimal"] or "", given.get("target")
+    )
 
 
 def table_for(model: "Model", path: str, given: dict[str, Any]) -> "Table":

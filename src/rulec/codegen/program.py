@@ -59,7 +59,8 @@ class RuleWriter(CWriter):
     def _use(self, column: int) -> str:
         if column in self.rule.filled_columns:
             feature = self.rule.signature.features[column]
-            gaps = " or ".join(["missing", *map(number_text, feature.notation.gap_numbers)])
+            codes = (c for c in feature.notation.gap_numbers if self.gap_literal(column, c))
+            gaps = " or ".join(["missing", *map(number_text, codes)])
             return f"used; {number_text(feature.fill)} if {gaps}"
         return "used" if column in self.rule.used_columns else ""
 
@@ -181,8 +182,8 @@ class RuleWriter(CWriter):
 
 class IntegerWriter(RuleWriter):
     def __init__(self, integers: IntegerRule, prefix: str) -> None:
-        super().__init__(without_unused(integers.rule), REALS["int32"], prefix)
         self.integers = integers
+        super().__init__(without_unused(integers.rule), REALS["int32"], prefix)
 
     @property
     def missing_value(self) -> str:

@@ -12,7 +12,7 @@ from rulec.rule.rule import Rule
 from rulec.table.spread import SHARES, Spread
 
 ROWS = 2000
-_GAP_SHARE = 0.02
+_GAP_SHARE, _MOST_DECIMALS = 0.02, 7
 _SEARCHED_ROWS, _CLASS_ROWS = 20_000, 200  # For classes too rare to judge on ROWS.
 
 
@@ -39,12 +39,23 @@ def _uniform(seed: int, count: int, kind: int) -> Floats:
     return np.random.RandomState([seed, kind]).random_sample(count)
 
 
+def _decimals(spread: Spread) -> int:
+    """How many the column is written with, if it has few; each quantile is one row's value."""
+    fitting = (
+        n for n in range(1, _MOST_DECIMALS) if all(round(q, n) == q for q in spread.quantiles)
+    )
+    return next(fitting, 0) if max(map(abs, spread.quantiles)) < 1e9 else 0
+
+
 class Sampler:
     def __init__(self, rule: Rule, spreads: Mapping[int, Spread]) -> None:
         self.rule, self.features = rule, rule.signature.features
         self.spreads = {column: spreads[column] for column in rule.used_columns}
 
-    def _sample(self, values: dict[int, Floats], count: int, description: str) -> Sample:
+    def _sample(
+        self, values: dict[int, Floats], count: int, description: str, is_written: bool = True
+    ) -> Sample:
+        """`is_written` gives the numbers the table's own decimals, so that they tie as its do."""
         columns: list[Floats] = [np.broadcast_to(0.0, count)] * len(self.features)
         for column, numbers in values.items():
             feature, is_gap = self.features[column], _uniform(column, count, 0) < _GAP_SHARE
@@ -52,6 +63,8 @@ class Sampler:
                 numbers = np.floor(_uniform(column, count, 1) * len(feature.categories))
             elif self.spreads[column].is_whole:
                 numbers = numbers.round()
+            elif is_written and (decimals := _decimals(self.spreads[column])):
+                numbers = numbers.round(decimals)
             is_gap |= np.isin(numbers, feature.notation.gap_numbers) & (not feature.categories)
             columns[column] = np.where(is_gap, np.nan, numbers)
         return Sample(columns, description)
@@ -111,4 +124,4 @@ class Sampler:
                 values[column] = np.where(
                     is_moved, low * (1 - shares) + high * shares, values[column]
                 )
-        return self._sample(values, count, "across the declared ranges")
+        return self._sample(values, count, "across the declared ranges", is_written=False)

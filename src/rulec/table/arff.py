@@ -14,9 +14,9 @@ import polars as pl
 
 from rulec.arrays import Floats
 from rulec.errors import RulecError
-from rulec.table.columns import TIMES
 from rulec.table.layout import Layout
 from rulec.table.rows import as_csv
+from rulec.table.table import NESTED, TIMES
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _WORD = r"""[^\s,{}%'"][^\s,{}%]*+"""
@@ -63,7 +63,7 @@ def arff_layout(text: str, source: str) -> Layout:
         raise RulecError(f"{source} has no @attribute lines")
     inputs, outputs = (_named(listed.get(key, ""), names, source) for key in ("input", "output"))
     left_out = {a.name: TIMES for a in attributes if a.kind == "date"}
-    left_out |= {a.name: "lists, records or bytes" for a in attributes if a.kind == "relational"}
+    left_out |= {a.name: NESTED for a in attributes if a.kind == "relational"}
     others = set(names) - set(inputs) if inputs else outputs
     left_out |= dict.fromkeys(
         (name for name in others if name != (outputs or names[-1:])[0]),

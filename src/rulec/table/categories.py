@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from rulec.table.frames import text_of_numbers
 from rulec.table.notation import value_of
 from rulec.table.table import Table, Text
 
+_RAISED_OR_LOWERED = "[\u00b2\u00b3\u00b9\u2070-\u209f]"  # NFKC would make a power a digit.
+_REGION = re.compile("(?!NO|ON|OK)[A-Z]{2}|APAC|EMEA|LATAM")
+
 
 def as_text(table: Table, column: int) -> Text:
     cells = table.columns[column]
@@ -24,7 +28,8 @@ def as_text(table: Table, column: int) -> Text:
 def _plainly(cell: str) -> str:
     """One spelling for Male, MALE and "male.", and for True and 1. Short codes such as Aa and AA
     keep their case."""
-    word = " ".join(unicodedata.normalize("NFKC", cell).split())
+    form: Literal["NFC", "NFKC"] = "NFC" if re.search(_RAISED_OR_LOWERED, cell) else "NFKC"
+    word = " ".join(unicodedata.normalize(form, cell).split())
     is_word = sum(map(str.isalpha, word)) > 2 or word.lower() == "no"
     is_usual = word in (word.lower(), word.upper(), word.title(), word.capitalize())
     word = word.casefold().removesuffix(".") if is_word and is_usual else word
@@ -59,7 +64,7 @@ def distinct_names(text: Text, notation: Notation) -> list[str]:
     is_gap = gaps_among(text, notation)
     names = [level for level, gap in zip(text.levels, is_gap, strict=True) if not gap]
     # Among such codes as EU and SA, NA is one more.
-    are_codes = len(names) > 1 and all(re.fullmatch("[A-Z]{2}", name) for name in names)
+    are_codes = len(names) > 1 and all(map(_REGION.fullmatch, names))
     if are_codes and "NA" in text.levels and "NA" not in notation.gap_words:
         is_gap[text.levels.index("NA")] = False
     by_count = sorted(zip(text.counts.tolist(), text.levels, is_gap, strict=True))
@@ -88,12 +93,11 @@ def codes_of(text: Text, names: Sequence[str], notation: Notation) -> Floats:
     return values
 
 
-def spellings_of_one_number(text: Text, least_rows: float) -> list[str]:
-    """Two well-used cells such as 1.1 and 1.10, which show that a column holds names."""
-    seen: dict[float, str] = {}
+def spellings_of_one_number(text: Text, least_rows: float) -> list[list[str]]:
+    """Sets of well-used cells such as 1.1 and 1.10. Zero's sign and an empty fraction are no
+    spelling of their own."""
+    by_value: dict[float, dict[str, str]] = {}
     for level, cell, count in zip(text.levels, text.readings, text.counts, strict=True):
-        if cell.is_number and count >= least_rows:
-            other = seen.setdefault(value_of(cell, "."), level)
-            if _without_empty_fraction(other) != _without_empty_fraction(level):
-                return [other, level]
-    return []
+        if cell.is_number and count >= least_rows and (value := value_of(cell, ".")):
+            by_value.setdefault(value, {})[_without_empty_fraction(level)] = level
+    return [list(spellings.values()) for spellings in by_value.values() if len(spellings) > 1]

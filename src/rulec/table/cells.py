@@ -25,11 +25,12 @@ _GAP = re.compile("[ '\u2019\u00a0\u202f]")
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = re.compile(r"-?([0-9]+)(\.[0-9]+)?")
 _PLAIN_LINES = re.compile(rf"(?:-?[0-9]++(?:\.[0-9]++)?{_EXPONENT}\n)++")
-_CURRENCY = re.compile(rf"\s*([{CURRENCIES}%])\s*")
-_LETTER = r"(?:[^\W\d_]|[%\u00b0\u2030\u2103\u2109\u3380-\u33df])"
-_UNIT = re.compile(
-    rf"(?<=[0-9.,)])\s*(/?{_LETTER}(?:{_LETTER}|[/*\u00b7 ]{_LETTER}|\^?[23]|\^?-[123]){{0,11}})$"
+_CURRENCY = re.compile(
+    rf"\s*((?:R|US|[AC])\$|[{CURRENCIES}%]|^(?:USD|EUR|GBP|CHF|JPY|CNY|INR|[SDN][EKO]K|PLN|CZK|kr\.?))\s*"
 )
+_LETTER = r"(?:[^\W\d_]|[%\u00b0\u2030\u2103\u2109\u3380-\u33df])"
+_UNIT_PART = rf"{_LETTER}|[/*\u00b7 ]{_LETTER}|\^?[23]|\^?-[123]|\({_LETTER}{{1,3}}\)"
+_UNIT = re.compile(rf'(?<=[0-9.,)])\s*((?:/|(?<= )1/)?{_LETTER}(?:{_UNIT_PART}){{0,11}}\.?|")$')
 
 
 def _notation(point: str, group: str) -> re.Pattern[str]:
@@ -51,6 +52,7 @@ _TIME = re.compile(
         |[0-3]?[0-9]([-/.])\ ?[0-3]?[0-9]\2\ ?[12][0-9]{{3}}
         |[0-3]?[0-9]/[0-3]?[0-9]/[0-9]{{2}}|[0-3][0-9]([-.])[0-3][0-9]\3[0-9]{{2}})(?![0-9]|\.[0-9])
     |^(?:19|20)[0-9]{{2}}(?:[-/M][01][0-9]|[-\ ]?(?:W[0-5][0-9](?:-?[1-7])?|Q[1-4]))$
+    |^(?:[0-3][0-9]\.[01][0-9]\.|[01][0-9]/[0-3][0-9]|[0-3][0-9]/[01][0-9])$
     |^(?:[01]?[0-9]/|Q[1-4][-\ ])(?:19|20)[0-9]{{2}}$
     |^(?:19|20)?[0-9]{{2}}[01][0-9][0-3][0-9][-T_\ ][0-2][0-9][0-5][0-9]
     |(?<![^\W_])[0-9]{{1,4}}(?:st|nd|rd|th|\.)?[-/\ ]?{_MONTH}(?![^\W\d])
@@ -98,6 +100,8 @@ def reading(cell: str) -> Reading:
         bare = bare[: sign.start()] + bare[sign.end() :]
         unit = unicodedata.normalize("NFKC", sign[1]).replace(" ", "")
     bare = f"-{bare[1:-1]}" if bare[:1] + bare[-1:] == "()" else bare
+    bare = f"-{bare[:-1]}" if re.fullmatch(r"[0-9.,]+[.,][0-9]+-", bare) else bare  # As SAP has it.
+    bare = re.sub(r"[dD](?=[-+][0-9]+$)", "e", bare) if "." in bare else bare  # And Fortran.
     digits = _GAP.sub("", bare)
     point = digits.replace(",", "") if _WITH_POINT.fullmatch(bare) else "nan"
     comma = digits.replace(".", "").replace(",", ".") if _WITH_COMMA.fullmatch(bare) else "nan"

@@ -11,12 +11,14 @@ from rulec.limits import MAX_CATEGORIES
 from rulec.rule.signature import Feature, Notation
 from rulec.table.categories import as_text, codes_of, distinct_names, spellings_of_one_number
 from rulec.table.numbers import MOST_CODES, holds_numbers, holds_times, notation_of, numbers_of
-from rulec.table.table import Table, Text
+from rulec.table.table import TIMES, Table, Text
 
-IDENTIFIER, TIMES = "an identifier", "dates or times"
+IDENTIFIER = "an identifier"
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|index|(row|record)(.?(no|num|number))?|#)|.*[a-z]I[dD]"
 )
+_VERSION = re.compile(r"[0-9]+(\.(0|[1-9][0-9]*))?")
+_TENTH_VERSION = re.compile(r"[0-9]+\.[12]0")
 _MOST_VERSIONS, _LEAST_VERSION_SHARE = 40, 0.02
 _MOST_SPELLINGS = 10  # Of one category. A column with more cells than this allows is not read.
 
@@ -32,7 +34,7 @@ def unread(name: str, n_rows: int, reason: str) -> Typed:
     return Typed(Feature(name), np.broadcast_to(math.nan, n_rows), reason)
 
 
-def holds_codes(table: Table, column: int) -> bool:
+def holds_codes(table: Table, column: int, is_target: bool = False) -> bool:
     """Whether cells that could be numbers are names, as 1.1 beside 1.10 is, or 4G beside 5G."""
     cells = table.columns[column]
     if not isinstance(cells, Text) or len(cells.levels) > _MOST_VERSIONS:
@@ -42,7 +44,13 @@ def holds_codes(table: Table, column: int) -> bool:
     ]
     if len(numbers) <= MOST_CODES and all(re.fullmatch("[0-9]+[A-Za-z]+", n) for n in numbers):
         return True
-    return bool(spellings_of_one_number(cells, max(2, _LEAST_VERSION_SHARE * len(cells))))
+    # Numbers that two programs wrote have two spellings too, and not only at 1.1 and 1.2.
+    twins = spellings_of_one_number(cells, max(2, _LEAST_VERSION_SHARE * len(cells)))
+    are_versions = all(map(_VERSION.fullmatch, numbers)) and all(
+        _TENTH_VERSION.fullmatch(max(spellings, key=len)) for spellings in twins
+    )
+    is_label = is_target and len(twins) == 1 and len(numbers) <= MOST_CODES
+    return bool(twins) and (are_versions or is_label)
 
 
 def type_column(table: Table, column: int, is_categorical: bool = False) -> Typed:

@@ -151,7 +151,7 @@ def _row_by_row(
 ) -> tuple[pl.DataFrame, Array]:
     cells, lines, width = [], [], layout.width
     for row in rows(text, separator):
-        if row.width and (len(row.cells) < width or row.width > width + bool(layout.unwritten)):
+        if row.width and (len(row.cells) < width or row.overflows(width + bool(layout.unwritten))):
             found = len(row.cells) if len(row.cells) < width else row.width
             raise RulecError(f"{where} {line + row.first_line}: {found} cells, not {width}")
         lines.append(row.first_line - 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulec.arrays import Array
 from rulec.rule.text import number_text
-from rulec.table.table import Cells, Table, Text, positional_names
+from rulec.table.table import NESTED, TIMES, Cells, Table, Text, positional_names
 
 _NESTED_TYPES = ("list", "array", "struct", "binary", "large_list", "map")
 
@@ -25,8 +25,10 @@ def from_frame(frame: Any) -> Table:
     left_out = {}
     for name, item in zip(names, series, strict=True):
         kind = str(item.dtype).lower()
+        if kind.startswith(("date", "time", "duration", "period")):
+            left_out[name] = TIMES
         if kind.startswith(_NESTED_TYPES):
-            left_out[name] = "lists, records or bytes"
+            left_out[name] = NESTED
             columns.append(np.broadcast_to(math.nan, len(item)))
         else:
             columns.append(cells_of(item.to_numpy(), kind.startswith(("categor", "enum"))))

@@ -15,16 +15,14 @@ from rulec.table.numbers import holds_numbers, level_values, notation_of
 from rulec.table.table import Table, Text
 from rulec.threads import shared_map
 
-# Runs of nines, as in 9999, -999.25 and 7999; and the ends of integer types.
-_USUAL_CODE = re.compile(
-    r"-?(9{2,}(\.(9+|25))?|[6-8]999+|8888+|3276[78]|65535|214748364[78]|4294967295)"
-)
-_HUGE = 1e30  # NetCDF's fill value and an instrument's overload reading are above this.
-# How far a code lies from a column's other values, in ranges of those. One that another column
-# has shown needs less. A few levels, such as 1, 2 and 3, say little about their range.
-_FAR, _FAR_IF_SHOWN, _VERY_FAR = 1, 0.1, 10
+# Runs of nines, as in 9999, -999.25 and 7999; and the ends of integer types, at any scale.
+_USUAL_DIGITS = re.compile(r"9{2,}(25)?|[6-8]999+|8888+|3276[78]|65535|214748364[78]|4294967295")
 _FEW_LEVELS, _SAMPLE_ROWS = 10, 2000
 _MOST_CODES = 3
+# These and `_least_distance` count in ranges of a column's other values.
+_FAR_IF_SHOWN = 0.1  # For a code that another column has shown.
+_FAR_IF_ABSENT = 3  # For such a code to hold in a column that does not have it yet.
+_VERY_FAR = 10  # For a hint; and from a few levels, which say little about their range.
 
 
 def with_gap_codes(
@@ -45,7 +43,15 @@ def with_gap_codes(
     columns = shared_map(lambda index: _Column(table, index), numeric)
     notices = list(table.notices)
     for code in sorted({code for column in columns for code in column.found}):
-        having = [c for c in columns if code in c.found or c.is_far(code, _FAR_IF_SHOWN)]
+        having = [
+            column
+            for column in columns
+            if code in column.found
+            or (
+                column.is_far(code, _FAR_IF_SHOWN)
+                and (column.count(code) or column.is_far(code, _FAR_IF_ABSENT))
+            )
+        ]
         for column in having:
             notations[column.name] = notations[column.name].with_gaps(gap_notation([code]))
         names = listed(f"{c.name} ({c.places(code)})" for c in having if c.count(code))
@@ -63,8 +69,26 @@ def with_gap_codes(
     return replace(table, notices=notices)
 
 
-def _is_usual(value: float) -> bool:
-    return abs(value) >= _HUGE or bool(_USUAL_CODE.fullmatch(number_text(value)))
+def _least_distance(value: float, is_repeated: bool) -> float:
+    """How far from the other values a number must lie to be a code. The likelier a code it is, and
+    the less likely a measurement, the nearer it may be."""
+    size = abs(value)
+    if _USUAL_DIGITS.fullmatch(number_text(size).replace(".", "")) and size > 1:
+        if not is_repeated:
+            return 3 if size > 99 else math.inf
+        if value < 0:
+            return 0.25 if size >= 999 else 1.5
+        return 1.5 if size >= 999 else 3
+    if not is_repeated:
+        return 1000 if size >= 1e20 else math.inf
+    if value < 0:
+        return 0.75 if size >= 100 and value.is_integer() else 10
+    return 30 if value else math.inf  # Zero is usually real.
+
+
+def _printed(value: np.number) -> float:
+    """As it prints in its own precision, so that a float32 -999.9 is -999.9."""
+    return float(str(value))
 
 
 class _Column:
@@ -85,9 +109,9 @@ class _Column:
         return values
 
     def _ends(self, *codes: float) -> list[float]:
-        """The least and the greatest value, as they print in the column's own precision."""
+        """The least and the greatest value."""
         values = np.ascontiguousarray(self._without(self.values, codes))
-        ends = [float(str(end.reduce(values))) for end in (np.fmin, np.fmax) if len(values)]
+        ends = [_printed(end.reduce(values)) for end in (np.fmin, np.fmax) if len(values)]
         return self._ends(*codes, -math.inf, math.inf) if np.isinf(ends).any() else ends
 
     def count(self, value: float) -> int:
@@ -106,35 +130,40 @@ class _Column:
     def is_far(self, value: float, ranges: float, *aside: float) -> bool:
         others = self._without(self.sample[np.isfinite(self.sample)], [value, *aside]).tolist()
         if len(others) < _FEW_LEVELS:
-            ranges = _VERY_FAR
+            ranges = max(ranges, _VERY_FAR)
         if len(others) < 2 or (len(others) < _FEW_LEVELS and 0 <= value <= 100):
             return False
 
         def is_beyond(low: float, high: float) -> bool:
-            is_impossible = value < 0 <= low and _is_usual(value)
+            # Below zero, a column that is otherwise never negative is a long way off.
+            is_impossible = value <= -99 and low >= 0 and ranges < 2
             return is_impossible or max(low - value, value - high) >= ranges * (high - low)
 
         # The sample settles most columns without another pass over their rows.
         return is_beyond(others[0], others[-1]) and is_beyond(*self._ends(value, *aside))
 
-    def _looks_like_code(self, value: float) -> bool:
-        if _is_usual(value):
-            return abs(value) > 100 or self.count(value) > 1
-        return value < 0 and value.is_integer() and self.count(value) > 1
+    def _is_code(self, value: float, *aside: float) -> bool:
+        # Counting is left until the distance would do for a repeated value.
+        return self.is_far(value, _least_distance(value, True), *aside) and (
+            self.count(value) > 1 or self.is_far(value, _least_distance(value, False), *aside)
+        )
 
     def _find_codes(self) -> None:
         """A logger may have several, each of which widens the range that the others must clear."""
-        suspects: list[float] = []
-        ends = self.ends
-        while len(suspects) < _MOST_CODES and (new := list(filter(self._looks_like_code, ends))):
-            suspects += dict.fromkeys(new)
-            ends = self._ends(*suspects)
-        while suspects and not all(self.is_far(code, _FAR, *suspects) for code in suspects):
-            suspects.remove(min(suspects, key=abs))
-        self.found = suspects
-        self.ends = self._ends() if suspects else self.ends
+        for _ in range(_MOST_CODES):
+            inner = [*self.sample[:_MOST_CODES], *self.sample[-_MOST_CODES - 1 :]]
+            usual = [v for v in map(_printed, inner) if _least_distance(v, True) <= _FAR_IF_ABSENT]
+            codes = (
+                end
+                for end in self.ends
+                if self._is_code(end) or (usual and self._is_code(end, *usual))
+            )
+            if (code := next(codes, None)) is None:
+                return
+            self.found.append(code)
+            self.ends = self._ends()
 
     def doubtful(self) -> list[float]:
         """Ends that lie apart as codes do, but may well be real. Zero usually is."""
         ends = self.ends if len(self.sample) > _FEW_LEVELS else ()
-        return [end for end in ends if end and self.is_far(end, _VERY_FAR) and self.count(end) > 2]
+        return [end for end in ends if end and self.is_far(end, _VERY_FAR) and self.count(end) > 1]

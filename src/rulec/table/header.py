@@ -28,10 +28,10 @@ def named_header(found: list[Row], names: Set[str], known_words: Set[str]) -> Ro
 
 
 def likeliest_header(
-    lines: list[Row], above: list[Row], shape: Shape, separator: str
+    lines: list[Row], above: list[Row], shape: Shape, separator: str, target: str | None
 ) -> Row | None:
     """`lines` have no comments among them. `above` are all that come before the first that fits."""
-    plain = _plain_header(lines, shape, separator)
+    plain = _plain_header(lines, shape, separator, target)
     commented = _commented_header(above, shape, separator)
     if not (plain and commented):
         return plain or commented
@@ -39,30 +39,37 @@ def likeliest_header(
     return commented if own <= _MOST_UNIT_LIKENESS < other else plain
 
 
-def _plain_header(lines: list[Row], shape: Shape, separator: str) -> Row | None:
+def _plain_header(lines: list[Row], shape: Shape, separator: str, target: str | None) -> Row | None:
     """Of the lines that come before the data begins in earnest."""
-    best, top, n_data, n_headings, follows_heading = None, 0.0, 0, 0, False
+    best, top, n_data, follows_heading = None, 0.0, 0, False
     for index, row in enumerate(lines):
-        likeness = shape.likeness_to_names(row)
+        likeness = shape.likeness_to_names(row) + (target in row.cells)
         if not shape.fits(row) or shape.is_title(row):
             follows_heading = False
             if likeness > top and _is_uneven_header(row, lines[index + 1 :], shape, separator):
                 best, top = row, likeness
             continue
         votes = shape.votes(row)
-        # Below a heading or a row, a line with numbers or without words is a row with a slip.
-        is_slip = (n_data or follows_heading) and (votes.numbers or not votes.words)
+        # Below a heading or a row, a line with any data or no words is a row with a slip.
+        is_slip = (n_data or follows_heading) and (votes.numbers or votes.known or not votes.words)
         if is_slip or not shape.may_be_header(row):
             follows_heading = False
             if (n_data := n_data + (not is_slip or not votes.words)) > MOST_STRAY_ROWS:
                 break
             continue
-        # On a tie, names come before their units, but after a list of settings and values.
-        ends_list = not follows_heading or (row.width == 2 and n_headings + n_data > 1)
-        if likeness > top or (likeness == top and ends_list and best and row.cells != best.cells):
+        # On a tie, names come after titles and settings, but before descriptions of themselves.
+        is_tied = best and likeness == top and row.cells != best.cells
+        is_description = (
+            best and follows_heading and _phrases(row) > max(_phrases(best), row.width / 2)
+        )
+        if likeness > top or (is_tied and not is_description):
             best, top = row, likeness
-        n_headings, follows_heading = n_headings + 1, True
+        follows_heading = True
     return best
+
+
+def _phrases(row: Row) -> int:
+    return sum(" " in cell for cell in row.cells)
 
 
 def _is_uneven_header(row: Row, below: list[Row], shape: Shape, separator: str) -> bool:
@@ -97,7 +104,7 @@ def _commented_header(above: list[Row], shape: Shape, separator: str) -> Row | N
 
 def _unmarked(row: Row, separator: str) -> list[list[str]]:
     first, *rest = row.cells
-    first = first.lstrip("# ")
+    first = re.sub(r"(?i)^[# ]*((fields|columns): *)?", "", first)
     if separator == WHITESPACE:
         return [[first, *rest] if first else rest]
     if not first or re.match("of ", first):  # "#" and "# of rooms" are names.

@@ -30,6 +30,7 @@ class Hints(NamedTuple):
     signature: Signature | None = None
     gaps: Notation = Notation()
     decimal_mark: str = ""
+    target: str | None = None
     needs_every_row: bool = False
     """Whether answers are matched with rows by position. If so, a row of empty cells is a row,
     and a torn line is never skipped."""
@@ -107,7 +108,7 @@ def _layout(text: str, separator: str, source: str, hints: Hints) -> Layout:
     lines = [row for row in found if not shape.is_comment(row)]
     first = next((row for row in lines if shape.fits(row) and not shape.is_title(row)), usual[0])
     above = [row for row in found if row.first_line < first.first_line]
-    header = named or likeliest_header(lines, above, shape, separator)
+    header = named or likeliest_header(lines, above, shape, separator, hints.target)
     if not header:
         torn = [row for row in above if shape.begins_like_a_row(row) and not row.is_marked]
         first = torn[0] if len(torn) > hints.most_torn_lines else first
@@ -117,7 +118,8 @@ def _layout(text: str, separator: str, source: str, hints: Hints) -> Layout:
     below = [row for row in lines if row.first_line > header.first_line]
     body_line = [header, *takewhile(shape.is_subheading, below)][-1].last_line
     skipped = [row.first_line for row in found if header.first_line != row.first_line <= body_line]
-    names = _names(header, Counter(row.width for row in usual).most_common(1)[0][0], shape)
+    width = min(Counter(row.width for row in usual).most_common(1)[0][0], shape.width)
+    names = _names(header, width, shape)
     layout = Layout(separator, names, len(names), body_line, skipped, shape, header.first_line)
     if _lack_last_cell(below, len(names)):
         return replace(layout, header=names[:-1], width=len(names) - 1, unwritten=names[-1])
@@ -138,7 +140,12 @@ def _lack_last_cell(below: list[Row], width: int) -> bool:
 
 
 def _names(header: Row, width: int, shape: Shape) -> list[str]:
-    names = header.cells[: max(width, header.width)]
+    has_notes = (
+        header.width > shape.width
+        and not header.overflows(shape.width)
+        and shape.length > shape.width
+    )
+    names = header.cells[: shape.width if has_notes else max(width, header.width)]
     if len(names) == width - 1 and shape.has_row_names:
         names.insert(0, "")  # R writes no heading over row names.
     return names + [""] * (width - len(names))

@@ -3,10 +3,11 @@ logger wrote again, and a footer. Each is emptied, so that the others keep their
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from rulec.table.cells import is_number
 from rulec.table.layout import Layout
-from rulec.table.rows import WHITESPACE, rows
+from rulec.table.rows import WHITESPACE, Row, rows
 from rulec.table.shape import Shape
 
 _MOST_FOOTER_CHARACTERS = 100_000
@@ -62,24 +63,23 @@ class Margins:
     def _footer(self, text: str, shape: Shape) -> list[int]:
         start = text.rfind("\n", 0, max(len(text) - _MOST_FOOTER_CHARACTERS, 0)) + 1
         start = 0 if '"' in text and text.count('"', 0, start) % 2 else start
-        footer: list[int] = []
-        doubtful: list[int] = []  # Rows with a slip, unless a gap sets them apart.
-        n_torn = 0
+        footer: list[Row] = []
+        doubtful: list[Row] = []  # Rows, unless something sets them apart.
+        n_torn, width = 0, self.layout.width + bool(self.layout.unwritten)
         for row in reversed(list(rows(text[start:], self.layout.separator))):
-            lines = range(row.first_line - 1, row.last_line) if row.width else ()
-            is_whole = (
-                len(row.cells) >= self.layout.width >= row.width - bool(self.layout.unwritten)
-            )
-            if not row.width or not is_whole or shape.is_remark(row, not self.most_torn):
+            is_whole = len(row.cells) >= self.layout.width and not row.overflows(width)
+            if not row.width or not is_whole or shape.is_remark(row):
                 n_torn += not is_whole and shape.begins_like_a_row(row)
-                footer += [*doubtful, *lines]
-                doubtful.clear()
-            elif shape.begins_with_a_word(row) and self.most_torn:
-                doubtful += lines
+                footer += [*doubtful, *[row] * bool(row.width)]
+                doubtful = []
+            elif shape.may_be_remark(row):
+                doubtful.append(row)
             else:
                 break
-        first = text.count("\n", 0, start)
-        return [] if n_torn > self.most_torn else [first + line for line in footer]
+        footer += doubtful if doubtful and shape.are_statistics(doubtful) else []
+        first = text.count("\n", 0, start) - 1
+        lines = (range(first + row.first_line, first + row.last_line + 1) for row in footer)
+        return [] if n_torn > self.most_torn else list(chain.from_iterable(lines))
 
 
 def _emptied(text: str, numbers: list[int]) -> str:

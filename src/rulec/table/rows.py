@@ -32,6 +32,10 @@ class Row(NamedTuple):
             width -= 1
         return width
 
+    def overflows(self, width: int) -> bool:
+        """What stands beyond an empty cell is a note beside the table."""
+        return any(self.cells[width : width + 1])
+
     @property
     def is_marked(self) -> bool:
         """Whether it begins as a comment does."""
@@ -75,9 +79,7 @@ def usual_rows(found: list[Row]) -> list[Row]:
     """Those of the length that holds the most cells. A comment never is one, but a row may begin
     with a tag such as #12."""
     plain = [row for row in found if not row.is_marked]
-    tagged = [
-        r for r in found if not r.is_marked or (re.fullmatch(r"#\w+", r.cells[0]) and r.width > 1)
-    ]
+    tagged = [r for r in found if not r.is_marked or (re.match(r"#\w", r.cells[0]) and r.width > 1)]
     found = tagged if len(tagged) > 2 * len(plain) else plain
     by_length: dict[int, list[Row]] = {}
     for row in found:

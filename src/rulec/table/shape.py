@@ -10,6 +10,7 @@ from rulec.table.cells import is_number, is_time, reading
 from rulec.table.rows import Row
 
 _SAMPLE_CELLS = 20
+_MOST_NOTE_SHARE = 0.25  # Of the rows.
 _CATEGORY_ROWS = 20  # A text column with this many rows for each value holds categories.
 _UNIT_OR_TYPE = re.compile(
     r"""[(\[].*[)\]]|[^\s_]{0,6}[%/^\u00b0\u00b2\u00b3\u00b5\u03bc\u03a9\u2030\u2103][^\s_]{0,8}
@@ -20,13 +21,14 @@ _UNIT_OR_TYPE = re.compile(
     re.VERBOSE,
 )
 _ERROR_WORD = re.compile(r"(?i)err|fail|fault|invalid|time.?out|over|ovf|off|unknown|no.?data|busy")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|overall)( \(.*\))?:?", re.IGNORECASE)
 _STATISTIC = re.compile(
-    rf"{_TOTAL.pattern}|(mean|average|avg|median|std\.? ?(dev\.?)?|min(imum)?|max(imum)?|count):?",
+    rf"{_TOTAL.pattern}|(mean|average|avg|median|mittelwert|moyenne|sd"
+    r"|std\.? ?(dev\.?)?|min(imum)?|max(imum)?|count):?",
     re.IGNORECASE,
 )
 _CUT_NUMBER = re.compile(r"[-+]?[0-9][-0-9/:. T]*")
-_RULED = re.compile(r"[-=_*+: ]*(----|===|___|\*\*\*)[-=_*+: ]*")
+_RULED = re.compile(r"[-=_*+: ]*(----|--- :?---|===|___|\*\*\*)[-=_*+: ]*")
 _NUMBER_LIKENESS, _UNIT_LIKENESS = 0.5, 0.4  # So that wavelengths beat the units below them.
 
 
@@ -47,7 +49,7 @@ class Shape:
     def __init__(self, rows: list[Row], known_words: Collection[str]) -> None:
         """`rows` have one length, and may include headings. `known_words` are data for certain."""
         self.known_words, self.length = known_words, len(rows[0].cells)
-        self.width = max(row.width for row in rows)
+        self.width = _width_without_notes(rows)
         lower = rows[len(rows) // 2 :] if len(rows) > _SAMPLE_CELLS else _numbered(rows)
         self.columns = [_kind_and_unit(lower, column) for column in range(self.length)]
         self.kinds = [kind for kind, _ in self.columns]
@@ -112,14 +114,14 @@ class Shape:
         return sum(map(likeness, filter(None, row.cells))) / max(self.width, row.width)
 
     def is_subheading(self, row: Row) -> bool:
-        """Units, types or longer names: words over the columns of numbers, and no data."""
-        if _is_ruled(row):
+        """Units, types, longer names or statistics: words over the columns of numbers, no data."""
+        if _is_ruled(row) or (self.begins_with_a_word(row) and self._begins_with(_STATISTIC, row)):
             return True
         votes = self.votes(row)
         filled = [cell for cell in row.cells if not reading(cell).is_gap]
-        units = sum(bool(_UNIT_OR_TYPE.fullmatch(cell)) for cell in filled)
+        units = sum(bool(_UNIT_OR_TYPE.fullmatch(cell)) and not is_number(cell) for cell in filled)
         is_mostly_units = 2 * units > len(filled) and votes.words > votes.numbers + votes.known
-        if is_mostly_units or (0 < units == len(filled) and not votes.known):
+        if is_mostly_units or (0 < units == len(filled) and not votes.known and self.n_typed):
             return True
         is_remark = any(re.search(r"\d\.\d| \d|^\d+ ", cell) for cell in filled)  # "about 5"
         is_error_code = len(set(filled)) == 1 or any(map(_ERROR_WORD.match, filled))
@@ -127,18 +129,25 @@ class Shape:
         return not is_data and 2 * votes.words >= self.n_typed > 0
 
     def is_comment(self, row: Row) -> bool:
-        """A marked line is one, unless it is a whole row that begins with a tag such as #12."""
-        first = row.cells[0]
-        is_tag = self.kinds[0] == "text" and re.fullmatch(r"#\S+", first)
-        is_row = is_tag and self.fits(row) and not self.votes(row).words
-        return row.is_marked and not (is_row and not self.seen[0][first[1:]])
+        """A marked line is one, unless it is a whole row whose first text begins with the mark, as
+        "#2 bolt" does. A row of a known category behind the mark was commented out."""
+        if not row.is_marked or self.kinds[0] != "text" or not self.fits(row):
+            return row.is_marked
+        votes, first = self.votes(row), row.cells[0].lstrip("# ")
+        is_like = votes.numbers or votes.known or re.fullmatch(r"#\S+", row.cells[0])
+        return not is_like or bool(votes.words) or self.seen[0][first] > 1
 
     def begins_like_a_row(self, row: Row) -> bool:
         """As a torn line does, whose last cell may be cut short."""
-        votes = self.votes(row._replace(cells=row.cells[: max(row.width - 1, 1)]))
-        is_cut_number = self.kinds[0] != "text" and _CUT_NUMBER.fullmatch(row.cells[0])
-        is_like = (votes.numbers or votes.known) and not (votes.words or votes.unknown)
-        return bool(is_cut_number or is_like) and not self._begins_with(_STATISTIC, row)
+        last = max(row.width - 1, 0)
+        is_cut_number = bool(_CUT_NUMBER.fullmatch(row.cells[last]))
+        is_text = self.kinds[last : last + 1] == ["text"]
+        votes = self.votes(row._replace(cells=row.cells[: last or is_text]))
+        is_like = votes.numbers or votes.known or _CUT_NUMBER.fullmatch(row.cells[0])
+        is_unlike = (
+            votes.words or (votes.unknown and self.n_rows > 1) or self._begins_with(_STATISTIC, row)
+        )
+        return bool(is_like and not is_unlike and (is_cut_number or is_text or last >= self.length))
 
     def _begins_with(self, pattern: re.Pattern[str], row: Row) -> bool:
         """Whether its first filled cell matches, and is not one of the column's own values."""
@@ -146,13 +155,22 @@ class Shape:
         start = row._replace(cells=row.cells[: index + 1])
         return bool(pattern.fullmatch(row.cells[index])) and not self.votes(start).known
 
-    def is_remark(self, row: Row, is_cautious: bool) -> bool:
-        """Whether a line of the table's width, at its end, holds totals or a closing note.
-        Caution allows that "average" may be a category that the rows so far lack."""
-        is_untimed = self.kinds[0] == "time" and not re.search("[0-9]", row.cells[0])
-        is_note = self.begins_with_a_word(row) and (row.width == 1 < self.length or is_untimed)
-        summary = _TOTAL if is_cautious and self.kinds[0] == "text" else _STATISTIC
-        return self._begins_with(summary, row) or is_note or _is_ruled(row)
+    def is_remark(self, row: Row) -> bool:
+        """Whether a line of the table's width, at its end, can only be totals or a closing note."""
+        if _is_ruled(row) or (self._begins_with(_TOTAL, row) and self.n_rows > _SAMPLE_CELLS):
+            return True
+        is_note = self._begins_with(_STATISTIC, row) or not (row.width > 1 or self.length == 1)
+        return is_note and self.begins_with_a_word(row)
+
+    def may_be_remark(self, row: Row) -> bool:
+        """It could as well be a row with a slip, or that of someone named Max."""
+        return self.begins_with_a_word(row) or self._begins_with(_STATISTIC, row)
+
+    def are_statistics(self, rows: list[Row]) -> bool:
+        """Two such names together are no chance, nor is one that only a statistic has."""
+        count = sum(self._begins_with(_STATISTIC, row) for row in rows)
+        is_mean = re.match("(?i)mean|mittelwert|moyenne|avg", rows[0].cells[0])
+        return count == len(rows) and (count > 1 or bool(is_mean))
 
     def begins_with_a_word(self, row: Row) -> bool:
         """Where the rows begin with a number or a time."""
@@ -161,6 +179,17 @@ class Shape:
 
 def _is_ruled(row: Row) -> bool:
     return bool(_RULED.fullmatch(" ".join(row.cells)[:200]))
+
+
+def _width_without_notes(rows: list[Row]) -> int:
+    """A few cells to the right of an empty column are notes beside the table."""
+    width = max(row.width for row in rows)
+    filled = [
+        sum(map(bool, column)) for column in zip(*(row.cells[:width] for row in rows), strict=True)
+    ]
+    while width > 1 and filled[width - 1] <= _MOST_NOTE_SHARE * len(rows):
+        width -= 1
+    return next((index for index in range(width, len(filled)) if not filled[index]), len(filled))
 
 
 def _numbered(rows: list[Row]) -> list[Row]:

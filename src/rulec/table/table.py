@@ -14,6 +14,9 @@ from rulec.limits import MAX_COLUMNS
 from rulec.rule.signature import Notation
 from rulec.table.cells import Reading, are_plain, reading
 
+TIMES, NESTED = "dates or times", "lists, records or bytes"
+"""Reasons to leave a column out that several formats have."""
+
 
 @dataclass(frozen=True)
 class Text:

@@ -41,7 +41,7 @@ def _is_empty(table: Table, column: int) -> bool:
 
 
 def implied_task(table: Table, column: int) -> str:
-    if not holds_numbers(table, column) or holds_codes(table, column):
+    if not holds_numbers(table, column) or holds_codes(table, column, is_target=True):
         return "classification"
     numbers = as_numbers(table, column)
     levels = np.unique(numbers[np.isfinite(numbers)])
