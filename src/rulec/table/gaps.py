@@ -80,9 +80,11 @@ def _least_distance(value: float, is_repeated: bool) -> float:
             return 0.25 if size >= 999 else 1.5
         return 1.5 if size >= 999 else 3
     if not is_repeated:
-        return 1000 if size >= 1e20 else math.inf
-    if value < 0:
-        return 0.75 if size >= 100 and value.is_integer() else 10
+        return 10 if value <= -100 and value.is_integer() else 1000 if size >= 1e20 else math.inf
+    if value <= -100:
+        return 0.75 if value.is_integer() else 3
+    if value in (-1, -9):
+        return 2
     return 30 if value else math.inf  # Zero is usually real.
 
 

@@ -28,7 +28,7 @@ _STATISTIC = re.compile(
     re.IGNORECASE,
 )
 _CUT_NUMBER = re.compile(r"[-+]?[0-9][-0-9/:. T]*")
-_RULED = re.compile(r"[-=_*+: ]*(----|--- :?---|===|___|\*\*\*)[-=_*+: ]*")
+_RULED = re.compile(r"[-=_*+: ]*(----|===|___|\*\*\*)[-=_*+: ]*")
 _NUMBER_LIKENESS, _UNIT_LIKENESS = 0.5, 0.4  # So that wavelengths beat the units below them.
 
 
@@ -169,8 +169,8 @@ class Shape:
     def are_statistics(self, rows: list[Row]) -> bool:
         """Two such names together are no chance, nor is one that only a statistic has."""
         count = sum(self._begins_with(_STATISTIC, row) for row in rows)
-        is_mean = re.match("(?i)mean|mittelwert|moyenne|avg", rows[0].cells[0])
-        return count == len(rows) and (count > 1 or bool(is_mean))
+        is_common_word = re.match("(?i)min|max|count|average|sum|total", rows[0].cells[0])
+        return count == len(rows) and (count > 1 or not is_common_word)
 
     def begins_with_a_word(self, row: Row) -> bool:
         """Where the rows begin with a number or a time."""
@@ -178,7 +178,12 @@ class Shape:
 
 
 def _is_ruled(row: Row) -> bool:
-    return bool(_RULED.fullmatch(" ".join(row.cells)[:200]))
+    """Three dashes are a logger's gap, except between Markdown's bars."""
+    is_markdown = not row.cells[0] and all(re.fullmatch("|:?-{2,}:?", cell) for cell in row.cells)
+    return bool(
+        _RULED.fullmatch(" ".join(row.cells)[:200])
+        or (is_markdown and not row.cells[-1] and row.width > 2)
+    )
 
 
 def _width_without_notes(rows: list[Row]) -> int:
