@@ -160,3 +160,18 @@ def test_a_short_write_is_an_error(command, unbuffered, tmp_path):
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)),
         )
     assert (result.returncode, result.stderr) == (2, b"Error: cannot write: File too large\n")
+
+
+def test_saved_models_keep_how_their_tables_were_written(rulec):
+    def answers(name, text):
+        path = ROOT / "tests/models/more" / name
+        return rulec("predict", path, "-", stdin=text).stdout.split()[1:]
+
+    new = "mass;gauge\n4.500;2,50\n-999;1,50\n"
+    assert answers("version2-notations.json", new)[0] == "7.5"
+    assert 1 < float(answers("version2-notations.json", new)[1]) < 3
+    # Version 1 stored the category 2.50 as 2.5.
+    assert answers("version1-categories.json", "gauge\n2.50\n1.50\n") == ["4.0", "1.0"]
+    load(ROOT / "tests/models/more/version1-categories.json").save("again.json")
+    assert "b3" not in Path("again.json").read_text()
+    assert rulec("predict", "again.json", "-", stdin="gauge\n2.50\n").stdout.split()[1] == "4.0"
