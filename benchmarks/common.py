@@ -7,8 +7,9 @@ from statistics import geometric_mean, mean
 from timeit import timeit
 from typing import NamedTuple
 
-from rulec.table.dataset import split_target
+from rulec.table.dataset import build_dataset, split_target
 from rulec.table.read import read_table
+from rulec.table.schema import encode
 from rulec.table.target import read_target
 
 
@@ -83,3 +84,9 @@ def best_times(*functions, repeats=7):
     """The least seconds that each takes. They take turns, so that noise falls on all alike."""
     rounds = [[timeit(function, number=1) for function in functions] for _ in range(repeats)]
     return list(map(min, zip(*rounds, strict=True)))
+
+
+def every_column(table, target, train):
+    """Coded as a fit on those rows codes them. A model itself knows only the columns it uses."""
+    data = build_dataset(table.rows(train), target._replace(values=target.values[train]))
+    return encode(table, data.signature, range(len(table.names)))

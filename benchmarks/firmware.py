@@ -16,7 +16,7 @@ from statistics import mean, median
 import emlearn
 import m2cgen
 import numpy as np
-from common import argument_parser, data_sets, print_header, print_row
+from common import argument_parser, data_sets, every_column, print_header, print_row
 from joblib import Parallel, delayed
 from sklearn.ensemble import RandomForestClassifier
 
@@ -26,7 +26,6 @@ from rulec.native.footprint import cross_command, footprint
 from rulec.options import Options
 from rulec.rule.evaluate import predict
 from rulec.table.dataset import Selection
-from rulec.table.schema import encode
 from rulec.validation import run_fold, splits
 
 FIRMWARE = Path(__file__).resolve().parents[1] / "examples/firmware"
@@ -101,7 +100,7 @@ def measure(data_set):
         run_fold(table, target, Selection(), Options(n_jobs=1), train, test).model,
         target.values,
     )
-    columns = encode(table, model.signature, range(len(table.names)))
+    columns = every_column(table, target, train)
     exports = [export_of(model, f"r_{kind}", kind) for kind in TYPES]
     expected, answers = predict(model.rule, columns), [e(columns) for e in compile_exports(exports)]
     if not target.classes:

@@ -9,13 +9,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import print_header, print_row
+from common import every_column, print_header, print_row
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from rulec.options import Options
 from rulec.table.dataset import Selection, split_target
 from rulec.table.read import read_table
-from rulec.table.schema import encode
 from rulec.table.target import read_target
 from rulec.validation import pooled_error, run_fold, splits
 
@@ -28,7 +27,7 @@ def main():
         table, (train, test) = split_target(whole, target), next(splits(target, 5, 0))
         fold = run_fold(table, target, Selection(), Options(), train, test)
         model, y = fold.model, target.values
-        x = np.column_stack(encode(table, model.signature, range(len(table.names))))
+        x = np.column_stack(every_column(table, target, train))
         forest = (RandomForestClassifier if target.classes else RandomForestRegressor)(
             n_jobs=-1, random_state=0
         )

@@ -147,3 +147,9 @@ def test_printed_rules_read_back():
     rng = np.random.default_rng(6)
     for rule in (value_rule(simplify(random_tree(rng, 4))) for _ in range(500)):
         assert parse_rule(str(rule), NUMERIC) == rule, str(rule)
+
+
+@pytest.mark.parametrize("zero", ["log(cos(u))", "sin(u)", "log(exp(u))", "tanh(u)", "atan(u)"])
+def test_the_kernel_meets_the_poles_that_doubles_do(zero):
+    kernel = kernel_for(f"<e> ::= 1 / {zero}", dataset({"u": [0.0, 0.5, 1]}, [0.1, 0.2, 0.4]))
+    assert np.isinf(kernel.score(Genomes(np.zeros((1, 4), np.uint16)))["loss"]).all()

@@ -1,6 +1,5 @@
 """scikit-learn estimators."""
 
-import itertools
 import logging
 import re
 import warnings
@@ -48,6 +47,14 @@ def _table(X: Any) -> Table:
     return from_frame(X)
 
 
+def _target_name(y: Any, table: Table) -> str:
+    name = getattr(y, "name", None)
+    name = name if isinstance(name, str) and name and name not in table.names else "target"
+    while name in table.names:
+        name += "_"
+    return name
+
+
 class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
     model_: Model
 
@@ -69,12 +76,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         table = _table(X)
         if y is None:
             raise RulecError("fitting requires y to be passed, but the target y is None")
-        name = getattr(y, "name", None)
-        name, y = name if isinstance(name, str) else "", column_or_1d(y, warn=True)
-        if not name or name in table.names:
-            name = next(
-                n for count in itertools.count() if (n := "target" + "_" * count) not in table.names
-            )
+        name, y = _target_name(y, table), column_or_1d(y, warn=True)
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, dtype=np.float64, ensure_2d=False)
             if sample_weight.ndim != 1 or (sample_weight < 0).any():
@@ -86,9 +88,8 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
                 table, target, sample_weight=sample_weight, class_weight=self.class_weight
             )
         for notice in table.notices:
-            warnings.warn(
-                re.sub(r"--missing=([-+.\de]*\d)?", r"missing=[\1]", notice), stacklevel=2
-            )
+            in_python = re.sub(r"--missing=([-+.\de]*\d)?", r"missing=[\1]", notice)
+            warnings.warn(in_python, stacklevel=2)
         for column, reason in data.left_out.items():
             if reason not in ("constant", "empty"):
                 warnings.warn(f"column {column!r} is left out: {reason}", stacklevel=2)

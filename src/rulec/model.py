@@ -101,7 +101,7 @@ class Model:
             raise RulecError(f"no row of {table.source} has a target")
         return table if is_known.all() else table.rows(is_known), truth[is_known]
 
-    def error(self, predictions: Array, truth: Floats, weights: Floats | None) -> float:
+    def error(self, predictions: Array, truth: Floats, weights: Floats | None = None) -> float:
         return error(predictions, truth, bool(self.signature.classes), weights)
 
     def facts(self) -> list[str]:

@@ -27,29 +27,26 @@ def delimited_batches(
     as_text: Collection[str] = (),
 ) -> Iterator[Table]:
     """The blocks end with whole lines. The columns in `as_text` keep their spelling."""
-    *head, body = (first + "\n" * (first.count("\n") < layout.body_line)).split(
-        "\n", layout.body_line
-    )
+    # Padded, since the header may be the last line and have no end.
+    *head, body = f"{first}\n".split("\n", layout.body_line)
+    body = body.removesuffix("\n")
     del first
     margins = Margins(layout, head, hints.most_torn_lines)
     keeps_blanks = hints.needs_every_row and layout.shape is not None
     separator = "," if layout.separator == WHITESPACE else layout.separator
     line, n_rows, skipped = layout.body_line, 0, list(layout.skipped_lines)
     parser: ColumnParser | None = None
-    blocks = (
-        _whole_rows(chain([body], rest), layout.separator) if layout.shape else chain([body], rest)
-    )
+    blocks: Iterable[str] = chain([body], rest)
+    blocks = _whole_rows(blocks, layout.separator) if layout.shape else blocks
+    plain: Collection[int] = ()  # The columns to parse straight to numbers, until that fails.
     for block, following in pairwise(chain(blocks, [None])):
         assert block is not None
-        text, emptied = margins.cleared(
-            block.rstrip("\n") if following is None else block, following is None
-        )
+        is_last = following is None
+        text, emptied = margins.cleared(block.rstrip("\n") if is_last else block, is_last)
         skipped += (line + 1 + each for each in emptied)
         text = _spaced_as_csv(text) if layout.separator == WHITESPACE else layout.as_delimited(text)
-        plain = parser.plain_columns if parser else ()
-        frame = _parsed(text, separator, layout, plain) if plain else None
-        if frame is None:
-            frame = _parsed(text, separator, layout, ())
+        if (frame := _parsed(text, separator, layout, plain)) is None and plain:
+            frame = _parsed(text, separator, layout, plain := ())
         if frame is None:
             frame, lines = _row_by_row(text, separator, layout, f"{source}, line", line)
         else:
@@ -59,7 +56,9 @@ def delimited_batches(
             is_row |= _is_whole(text, separator, layout.width)[lines] & ~np.isin(lines, emptied)
         frame, lines = (frame, lines) if is_row.all() else (frame.filter(is_row), lines[is_row])
         if len(lines):
-            parser = parser or ColumnParser(frame, layout, source, hints, as_text)
+            if not parser:
+                parser = ColumnParser(frame, layout, source, hints, as_text)
+                plain = parser.plain_columns
             weights = layout.weights_in(block)
             yield replace(
                 parser.table(frame),

@@ -34,19 +34,10 @@ class ColumnParser:
         hints: Hints,
         as_text: Collection[str],
     ) -> None:
-        headings = layout.header or positional_names(layout.width)
-        names = [name or f"x{index + 1}" for index, name in enumerate(headings)]
-        wanted = {feature.name for feature in hints.signature.features} if hints.signature else ()
-        is_unnamed_rule = hints.signature and not hints.signature.has_names
         series = first.get_columns()
-        self.columns = {
-            index: name
-            for index, (name, heading) in enumerate(zip(names, headings, strict=True))
-            if (name in wanted and not is_unnamed_rule)
-            or not _is_padding(heading, index, series[index])
-        }
-        if not self.columns:
+        if not (columns := _named_columns(series, layout, hints)):
             raise RulecError(f"{source} holds no table")
+        self.columns = columns
         names, has_header = list(self.columns.values()), layout.header is not None
         check_names(names, source)
         fitted, categorical = _fitted(names, has_header, hints)
@@ -56,31 +47,13 @@ class ColumnParser:
             if index not in layout.nominal and name not in categorical:
                 samples[name], is_varied = _sample(series[index])
                 varied |= {name} if is_varied and name not in as_text else set()
-        mark = hints.decimal_mark or layout.decimal_mark
-        notations, notices = notations_of(
-            samples, fitted, _USUAL_MARKS.get(layout.separator, ""), mark
-        )
-        if hints.decimal_mark:
-            notations = {name: replace(each, ceiling=None) for name, each in notations.items()}
-        notations = {
-            name: notations.get(name, Notation())
-            .with_gaps(hints.gaps)
-            .with_gaps(fitted.get(name, hints.gaps))
-            for name in names
-        }
+        notations, notices = _notations(names, samples, fitted, layout, hints)
         if layout.unwritten:
             notices.append(f"Left out (the rows have no cell for it): {layout.unwritten}.")
-        self.blank = Table(
-            names,
-            [],
-            source,
-            None,
-            has_header,
-            notations,
-            layout.target,
-            layout.left_out,
-            notices=notices,
+        blank = Table(
+            names, [], source, has_header=has_header, notations=notations, notices=notices
         )
+        self.blank = replace(blank, target=layout.target, left_out=layout.left_out)
         self.amounts = {name for name in varied if _are_numbers(samples[name], notations[name])}
 
     @property
@@ -121,6 +94,37 @@ class ColumnParser:
         return values
 
 
+def _named_columns(series: list[pl.Series], layout: Layout, hints: Hints) -> dict[int, str]:
+    """By position, without the padding. A column that a rule knows by its name is none."""
+    signature, names = hints.signature, {}
+    known = {f.name for f in signature.features} if signature and signature.has_names else set()
+    for index, heading in enumerate(layout.header or positional_names(layout.width)):
+        name = heading or f"x{index + 1}"
+        if name in known or not _is_padding(heading, index, series[index]):
+            names[index] = name
+    return names
+
+
+def _notations(
+    names: list[str],
+    samples: dict[str, list[Reading]],
+    fitted: dict[str, Notation],
+    layout: Layout,
+    hints: Hints,
+) -> tuple[dict[str, Notation], list[str]]:
+    usual, stated = (
+        _USUAL_MARKS.get(layout.separator, ""),
+        hints.decimal_mark or layout.decimal_mark,
+    )
+    found, notices = notations_of(samples, fitted, usual, stated)
+    notations = {}
+    for name in names:
+        notation = found.get(name, Notation()).with_gaps(fitted.get(name, Notation()))
+        notation = notation.with_gaps(hints.gaps)
+        notations[name] = replace(notation, ceiling=None) if hints.decimal_mark else notation
+    return notations, notices
+
+
 def _fitted(
     names: list[str], has_header: bool, hints: Hints
 ) -> tuple[dict[str, Notation], set[str]]:
@@ -147,10 +151,8 @@ def _sample(cells: pl.Series) -> tuple[list[Reading], bool]:
     """Distinct cells that show how the column is written, and whether it has many."""
     distinct = cells.unique(maintain_order=True)
     is_varied, step = len(distinct) > MAX_CATEGORIES, len(distinct) // _SAMPLE_CELLS + 1
-    picked, numbers = (
-        distinct.gather_every(step).to_list(),
-        distinct.cast(pl.Float64, strict=False).to_numpy(),
-    )
+    picked = distinct.gather_every(step).to_list()
+    numbers = distinct.cast(pl.Float64, strict=False).to_numpy()
     if are_plain(picked) and not np.isnan(numbers).any():  # The usual case needs few.
         picked = picked[:: len(picked) // _PLAIN_SAMPLE_CELLS + 1]
     found = list(map(reading, picked))
@@ -162,9 +164,8 @@ def _sample(cells: pl.Series) -> tuple[list[Reading], bool]:
 
 
 def _are_numbers(cells: list[Reading], notation: Notation) -> bool:
-    return 2 * sum(cell.is_number and cell.unit in ("", notation.unit) for cell in cells) > len(
-        cells
-    )
+    count = sum(cell.is_number and cell.unit in ("", notation.unit) for cell in cells)
+    return 2 * count > len(cells)
 
 
 def _plain_numbers(cells: pl.Series, notation: Notation) -> pl.Series:
@@ -172,19 +173,14 @@ def _plain_numbers(cells: pl.Series, notation: Notation) -> pl.Series:
     cell = pl.first()
     is_plain = pl.lit(True)
     if notation.unit:
-        is_plain, cell = (
-            cell.str.ends_with(notation.unit),
-            cell.str.strip_suffix(notation.unit).str.strip_chars_end(),
-        )
+        is_plain = cell.str.ends_with(notation.unit)
+        cell = cell.str.strip_suffix(notation.unit).str.strip_chars_end()
     if notation.decimal_mark != ".":
         is_plain &= ~cell.str.contains(".", literal=True)
     if notation.decimal_mark == ",":
         cell = cell.str.replace(",", ".", literal=True)
-    return (
-        cells.to_frame()
-        .select(pl.when(is_plain).then(cell.cast(pl.Float64, strict=False)))
-        .to_series()
-    )
+    numbers = pl.when(is_plain).then(cell.cast(pl.Float64, strict=False))
+    return cells.to_frame().select(numbers).to_series()
 
 
 def _text(cells: pl.Series, is_nominal: bool = False) -> Text:
