@@ -20,7 +20,7 @@ from rulec import RuleClassifier
 from rulec.options import Options, resolved
 from rulec.rule.evaluate import predict, reaches_else
 from rulec.rule.node import branches
-from rulec.search import gail
+from rulec.search.gail import search as gail
 from rulec.search.run import Monitor, Run
 from rulec.table.dataset import Selection, build_dataset
 from rulec.table.schema import encode

@@ -11,8 +11,8 @@ from rulec.grammar.tables import build_tables
 from rulec.native.kernel import Genomes, Kernel, Library, Rows
 from rulec.rule.node import walk
 from rulec.rule.operators import OPERATORS
-from rulec.search.genetics import random_codons
-from rulec.search.language import bind_to_data, input_values
+from rulec.search.genome.genetics import random_codons
+from rulec.search.genome.language import bind_to_data, input_values
 from rulec.table.dataset import build_dataset
 from rulec.table.frames import from_array
 from rulec.table.target import Target

@@ -3,7 +3,7 @@ import os
 import pytest
 from click.testing import CliRunner
 
-from rulec.cli import main
+from rulec.cli.main import main
 
 
 @pytest.fixture(scope="session", autouse=True)

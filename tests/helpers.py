@@ -12,7 +12,7 @@ from rulec.native.kernel import Kernel, Library, Rows
 from rulec.rule.node import apply, const, feature
 from rulec.rule.operators import OPERATORS
 from rulec.rule.signature import Feature, Signature
-from rulec.search.language import bind_to_data, input_values
+from rulec.search.genome.language import bind_to_data, input_values
 from rulec.table.dataset import build_dataset
 from rulec.table.frames import from_frame
 from rulec.table.target import read_target

@@ -12,7 +12,7 @@ from rulec.rule.operators import OPERATORS
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule, Step
 from rulec.rule.simplify import simplify
-from rulec.search.subtrees import random_derivations
+from rulec.search.genome.subtrees import random_derivations
 
 
 def every_operator(leaves):

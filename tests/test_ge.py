@@ -8,8 +8,8 @@ from helpers import NUMERIC, dataset, kernel_for, mixed, random_tree, wine
 from rulec import RulecError, RuleClassifier, RuleRegressor
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.parser import parse_rule
+from rulec.search.genome.seeding import sentence_genome
 from rulec.search.origins import Origins
-from rulec.search.seeding import sentence_genome
 
 TABLE = pd.DataFrame(np.random.default_rng(0).uniform(1, 4, (200, 4)), columns=[*"abcd"])
 

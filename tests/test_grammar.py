@@ -14,10 +14,10 @@ from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import rewrite
 from rulec.rule.parser import parse_rule
 from rulec.rule.text import TextWriter
-from rulec.search.language import bind_to_data
-from rulec.search.seeding import sentence_genome
-from rulec.search.sentence import plain_constants
-from rulec.search.subtrees import hoist, insert, random_derivations, splice
+from rulec.search.genome.language import bind_to_data
+from rulec.search.genome.seeding import sentence_genome
+from rulec.search.genome.sentence import plain_constants
+from rulec.search.genome.subtrees import hoist, insert, random_derivations, splice
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from rulec.errors import Place
 from rulec.rule.lexer import lex
 from rulec.rule.parser import parse_rule
 from rulec.search.gail.clauses import Clause, Range, merged
-from rulec.search.genetics import Brood, mutated_positions, tournament_ranks
+from rulec.search.genome.genetics import Brood, mutated_positions, tournament_ranks
 from rulec.search.numbering import number_classes
 
 

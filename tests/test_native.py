@@ -114,7 +114,7 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
     )
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     script = (
-        "import rulec.cli, rulec.files; print(rulec.files.shipped('templates')); rulec.cli.main()"
+        "import rulec.cli.main as m, rulec.files as f; print(f.shipped('templates')); m.main()"
     )
     output = subprocess.check_output(
         [

@@ -51,11 +51,11 @@ def test_resuming_gives_the_unbroken_rule_with_less_work(settings, monkeypatch):
 
 def test_resuming_in_a_new_process_after_a_real_kill(rulec, tmp_path):
     script = """
-import os, rulec.cli, rulec.search.checkpoints as checkpoints
+import os, rulec.cli.main, rulec.search.checkpoints as checkpoints
 from rulec.search.run import Monitor
 checkpoints.INTERVAL_SECONDS = 0
 Monitor.record = lambda *_, seen=[]: seen.append(1) or len(seen) < 3 or os.kill(os.getpid(), 9)
-rulec.cli.main()"""
+rulec.cli.main.main()"""
     arguments = ["fit", WINE, "--seed=7", "--population=32", "--generations=1", "-o"]
     assert subprocess.run([sys.executable, "-c", script, *arguments, "never.json"]).returncode == -9
     assert (cache_folder() / "checkpoints").stat().st_mode & 0o777 == 0o700

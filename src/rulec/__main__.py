@@ -14,7 +14,7 @@ def _buffer_output() -> None:
 def run() -> None:
     gc.set_threshold(200_000)  # Imports and searches make many objects and few cycles.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin, and rulec never uses them.
-    from rulec.cli import main
+    from rulec.cli.main import main
 
     try:
         _buffer_output()

@@ -28,8 +28,8 @@ from rulec.rule.rule import Rule
 from rulec.scoring import scored_model
 from rulec.search.checkpoints import Checkpoints
 from rulec.search.constants import refitted
-from rulec.search.folds import capped, with_evidence_weights
 from rulec.search.run import Candidate, Monitor, Outcome, Run
+from rulec.search.stats.splits import capped, with_evidence_weights
 from rulec.table.dataset import Dataset
 from rulec.threads import thread_count
 
@@ -54,7 +54,10 @@ def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Mode
 
 
 def _searched(run: Run) -> Model:
-    outcome = import_module(f"rulec.search.{run.options.method}").search(run)
+    method = run.options.method
+    outcome = import_module(f"rulec.search.{method}" + ".search" * (method != "classic")).search(
+        run
+    )
     return replace(scored_model(outcome, run.data), history=tuple(run.monitor.history))
 
 

@@ -152,7 +152,7 @@ def export(
 @reading_options
 def report(model_path: str, data: str, output: str, point: int | None, **given: Any) -> None:
     """Write one HTML page about a model and how it does on a table."""
-    from rulec.report import write_report
+    from rulec.report.page import write_report
 
     model = open_model(model_path, point)
     write_report(model, table_for(model, data, given), output)

@@ -33,7 +33,7 @@ def compile_rule(rule_path: str, data: str, refit: bool, **given: Any) -> None:
 def grammar(name: str, data: str | None, samples: int, seed: int, **given: Any) -> None:
     """Check a grammar and print samples of it."""
     from rulec.grammar.preview import bind_without_data, sample_texts
-    from rulec.search.language import bind_to_data
+    from rulec.search.genome.language import bind_to_data
 
     if data is None:
         bound = bind_without_data(name)

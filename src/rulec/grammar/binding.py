@@ -151,7 +151,7 @@ def _resolved(lexemes: list[Lexeme], scope: Scope, lists_functions: bool) -> Ite
             if not scope.callee(word.text):
                 raise scope.unknown_function(word)
         elif word.kind == "indexed" and word.text[0] == "c":
-            node = FITTED._replace(column=subscript(word) + 1)
+            node = FITTED._replace(slot=subscript(word) + 1)
         elif word.kind == "name" and scope.callee(word.text) and word.text not in scope.columns:
             pass
         elif word.kind not in ("symbol", "number") and not lists_functions:

@@ -64,7 +64,7 @@ def parse_sentence(lexemes: list[Lexeme], grammar: BoundGrammar) -> Step:
 
     def shown(node: Node) -> Node:
         if node.op == "fitted":
-            return named(f"c{node.column - 1}" if node.column else "c")
+            return named(f"c{node.slot - 1}" if node.slot else "c")
         return const(0) if node.op == "block" else node
 
     return step._replace(value=rewrite(step.value, shown))

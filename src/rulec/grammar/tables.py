@@ -124,7 +124,7 @@ class _Builder:
         elif lexeme.kind == "number" or (node and node.op == "const"):
             yield self._token("LITERAL", self.scope.leaf(lexeme).value)
         elif node and node.op == FITTED.op:
-            yield self._token("FITTED", node.column)
+            yield self._token("FITTED", node.slot)
         elif node:
             yield self._token(
                 "INPUT", self.inputs.setdefault(node, len(self.inputs)), size=size(node)

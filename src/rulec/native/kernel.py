@@ -222,7 +222,7 @@ class Kernel:
         return reports, out[:, :MAX_FITTED], out[:, -2], out[:, -1].astype(np.intp) - 1
 
     def decode(self, genomes: Genomes, inputs: list[Node] | None = None) -> list[Node | None]:
-        """Each genome's expression. A fitted constant has its codon, plus one, as `column`."""
+        """Each genome's expression. A fitted constant has its codon, plus one, as `slot`."""
         code = np.empty((len(genomes), MAX_CODE), _INSTRUCTION)
         lengths = self._run("DECODE", genomes, code=code)["length"]
         programs = (row[:length] for row, length in zip(code, lengths, strict=True))
@@ -236,7 +236,7 @@ class Kernel:
                 call = self.tables.calls[op - len(LEAF_OPCODES)]
                 arity = arities[call.name] if call.name else OPERATORS[call.op].arity
                 node = call._replace(args=tuple(stack[-arity:]))
-                is_literal = node.op == "neg" and stack[-1].op == "const" and not stack[-1].column
+                is_literal = node.op == "neg" and stack[-1].op == "const" and not stack[-1].slot
                 stack[-arity:] = [
                     const(-stack[-1].value) if is_literal and stack[-1].value else node
                 ]
@@ -244,7 +244,7 @@ class Kernel:
                 stack.append(inputs[int(value)])
             elif LEAF_OPCODES[op] == "FITTED":
                 # By its shortest decimal, so that a threshold at a data value stays at it.
-                stack.append(const(float(str(np.float32(value))))._replace(column=codon + 1))
+                stack.append(const(float(str(np.float32(value))))._replace(slot=codon + 1))
             else:
                 stack.append(const(value))
         return stack[0] if stack else None

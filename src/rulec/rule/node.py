@@ -11,14 +11,18 @@ class Node(NamedTuple):
 
     The leaves are `const` (value), `feature` and `missing` (column), `category` (column, and its
     code in value), `label` (a class index in value), `name` (an earlier step or a function's
-    parameter) and `argmax` (the class with the highest score).
+    parameter) and `argmax` (the class with the highest score). Only a search sets `slot`.
     """
 
     op: str
     args: tuple["Node", ...] = ()
     value: float = 0.0
     column: int = 0
+    """A column of the table."""
     name: str = ""
+    slot: int = 0
+    """Where a search keeps the value of a fitted constant or a building block. Constants that
+    share a slot above zero share a value."""
 
 
 def const(value: float) -> Node:

@@ -14,15 +14,21 @@ from rulec.rule.evaluate import predict
 from rulec.rule.interval import bounds
 from rulec.rule.rule import Rule
 from rulec.rule.simplify import prune
-from rulec.search.folds import capped
-from rulec.search.genetics import Brood, codon_range, random_codons
-from rulec.search.language import input_values, library_for, tables_for
+from rulec.search.genome.genetics import Brood, codon_range, random_codons
+from rulec.search.genome.language import input_values, library_for, tables_for
+from rulec.search.genome.seeding import genome_of, numbers_in
+from rulec.search.genome.sentence import (
+    is_finite,
+    no_rule_found,
+    numbered_steps,
+    plain_constants,
+    rule_of,
+)
 from rulec.search.numbering import number_classes
-from rulec.search.objective import LAW
 from rulec.search.run import Candidate, Outcome, Run
-from rulec.search.safety import clamping_step, near_ranges, target_limits
-from rulec.search.seeding import genome_of, numbers_in
-from rulec.search.sentence import is_finite, no_rule_found, numbered_steps, plain_constants, rule_of
+from rulec.search.stats.objective import LAW
+from rulec.search.stats.safety import clamping_step, near_ranges, target_limits
+from rulec.search.stats.splits import capped
 from rulec.table.dataset import Dataset
 
 _MOST_ROWS = 10_000

@@ -1,6 +1,6 @@
 """Fitting and rounding the constants of a whole rule, in double precision.
 
-A constant is free when its `column` is above zero, and those with one `column` share a value.
+A constant is free when its `slot` is above zero, and those with one `slot` share a value.
 """
 
 import math
@@ -14,10 +14,10 @@ from rulec.arrays import Floats
 from rulec.rule import evaluate
 from rulec.rule.node import Node, rewrite, walk
 from rulec.rule.rule import CLASS, VALUE, Rule
-from rulec.search.digits import roundings, threshold_between
-from rulec.search.objective import EXACT, Objective
-from rulec.search.seeding import numbers_in
-from rulec.search.sentence import plain_constants
+from rulec.search.genome.seeding import numbers_in
+from rulec.search.genome.sentence import plain_constants
+from rulec.search.stats.digits import roundings, threshold_between
+from rulec.search.stats.objective import EXACT, Objective
 from rulec.table.dataset import Dataset
 
 _ORDERINGS = ("lt", "le", "gt", "ge")
@@ -30,7 +30,7 @@ def with_free_constants(rule: Rule) -> Rule:
     def free(node: Node) -> Node:
         if node.op in ("pow", "eq", "ne"):
             return node._replace(args=(node.args[0], plain_constants(node.args[1])))
-        return node._replace(column=next(marks)) if node.op == "const" and node.value else node
+        return node._replace(slot=next(marks)) if node.op == "const" and node.value else node
 
     has_decision = bool(rule.score_names or numbers_in(rule))
     steps = [step.mapped(lambda root: rewrite(root, free)) for step in rule.steps]
@@ -40,7 +40,7 @@ def with_free_constants(rule: Rule) -> Rule:
 class Constants:
     def __init__(self, rule: Rule, data: Dataset) -> None:
         self.rule, self.data = rule, data
-        self.values = {n.column: n.value for n in rule.nodes() if n.op == "const" and n.column}
+        self.values = {n.slot: n.value for n in rule.nodes() if n.op == "const" and n.slot}
         self.names, self.objective = self._goal()
 
     def _goal(self) -> tuple[list[str], Objective | None]:
@@ -61,8 +61,8 @@ class Constants:
 
     def _with(self, values: dict[int, float]) -> Rule:
         def change(node: Node) -> Node:
-            is_free = node.op == "const" and node.column
-            return node._replace(value=values[node.column] + 0.0) if is_free else node
+            is_free = node.op == "const" and node.slot
+            return node._replace(value=values[node.slot] + 0.0) if is_free else node
 
         return self.rule.mapped(lambda root: rewrite(root, change))
 
@@ -90,9 +90,9 @@ class Constants:
         for step in rule.steps:
             for node in (node for root in step.expressions for node in walk(root)):
                 for side in (0, 1) if node.op in _ORDERINGS else ():
-                    if node.args[side].op == "const" and node.args[side].column:
+                    if node.args[side].op == "const" and node.args[side].slot:
                         op = node.op if side else _ORDERINGS[(_ORDERINGS.index(node.op) + 2) % 4]
-                        yield node.args[side].column, evaluator(node.args[1 - side]), op
+                        yield node.args[side].slot, evaluator(node.args[1 - side]), op
             evaluator.run(step)
 
     def fit(self) -> None:

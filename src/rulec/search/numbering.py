@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulec.search.language import category_inputs, input_values, numeric_inputs
+from rulec.search.genome.language import category_inputs, input_values, numeric_inputs
 from rulec.table.dataset import Dataset
 
 

@@ -10,8 +10,8 @@ from rulec.rule.node import Node, apply, const, is_truth, label, named, size
 from rulec.rule.rule import CLASS, SCORE, VALUE, Step, score_name
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify
-from rulec.search.digits import shortest_near
-from rulec.search.safety import clamping_step
+from rulec.search.stats.digits import shortest_near
+from rulec.search.stats.safety import clamping_step
 
 
 class Sum(NamedTuple):

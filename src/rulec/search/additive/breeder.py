@@ -12,18 +12,18 @@ from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel, Library, Rows
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, const, is_truth
-from rulec.search.additive.costs import WEIGHT_NODES, charge
+from rulec.search.additive.costs import WEIGHT_NODES, complexity
 from rulec.search.additive.familiar import FamiliarColumns
 from rulec.search.additive.linear import Sample, sample_size
 from rulec.search.additive.screen import Screen
-from rulec.search.genetics import tournament_ranks
-from rulec.search.objective import Objective
-from rulec.search.subtrees import Derivations, creep, random_derivations, splice
+from rulec.search.genome.genetics import tournament_ranks
+from rulec.search.genome.subtrees import Derivations, creep, random_derivations, splice
+from rulec.search.stats.objective import Objective
 from rulec.threads import shared_map, slices
 
 _SLOTS = 256
 BLOCK_SYMBOLS = {
-    name: [Node("block", column=slot, name=name) for slot in range(_SLOTS)]
+    name: [Node("block", slot=slot, name=name) for slot in range(_SLOTS)]
     for name in ("block", "block_test")
 }
 """The alternatives of <block> and <block_test>. A slot lasts as long as its expression."""
@@ -48,10 +48,10 @@ class Pool(NamedTuple):
     codons: Array
     shapes: Array
     nats: Array
-    worth: Array
-    """The loss saved per unit of charge, on the best output."""
-    profit: Array
-    """Candidates by weights: the loss saved by a swap, less the price of the candidate."""
+    gain_ratios: Array
+    """The loss saved per unit of complexity, on the best output."""
+    net_gains: Array
+    """Candidates by weights: the loss saved by a swap, less the penalty of the candidate."""
 
     def rows(self, rows: Array) -> "Pool":
         return Pool(*(field[rows] for field in self))
@@ -87,7 +87,7 @@ class Breeder:
         self.refused: list[int] = []
         """The shapes of terms that could not be made safe."""
 
-    def toll(self, nats: Array) -> Floats:
+    def optimism(self, nats: Array) -> Floats:
         return self.effort.caution * np.maximum(nats - self.least_nats, 0)
 
     def _load(self, index: int, node: Node) -> None:
@@ -155,7 +155,7 @@ class Breeder:
             derivations.reports["nats"] -= math.log(_SLOTS / (1 + len(live))) * is_block.sum(axis=1)
         return derivations
 
-    def _judged(self, codons: Array, screen: Screen, price: float, room: float) -> Pool:
+    def _judged(self, codons: Array, screen: Screen, penalty: float, room: float) -> Pool:
         nats = self._derived(codons).reports["nats"]
 
         def screened(batch: slice) -> tuple[Array, Array, Array]:
@@ -168,23 +168,25 @@ class Breeder:
         # A term that stands on one row says little about any other.
         trust = np.maximum(1 - reports["loss"], 0) * (reports["size"] + WEIGHT_NODES <= room)
         trust[np.isin(reports["shape"], np.array(self.refused, np.uint64))] = 0
-        charges = charge(nats, reports["size"])
-        profit = np.where(
-            trust[:, None] > 0, swapped - (price * charges + self.toll(nats))[:, None], -np.inf
+        complexities = complexity(nats, reports["size"])
+        net_gains = np.where(
+            trust[:, None] > 0,
+            swapped - (penalty * complexities + self.optimism(nats))[:, None],
+            -np.inf,
         )
         return Pool(
             codons,
             reports["shape"],
             nats,
-            (added.max(axis=1) * trust - self.toll(nats)) / charges,
-            profit,
+            (added.max(axis=1) * trust - self.optimism(nats)) / complexities,
+            net_gains,
         )
 
     def evolve(
         self,
         screen: Screen,
         present: Sequence[Array],
-        price: float,
+        penalty: float,
         room: float,
     ) -> tuple[Pool, int]:
         """The best terms to add, best first, then the best replacement for each present term.
@@ -204,7 +206,7 @@ class Breeder:
                 *[self.extensions, extensions] * any(self.blocks.values()),
             ]
         )
-        pool, n_elites = _fittest(self._judged(codons, screen, price, room))
+        pool, n_elites = _fittest(self._judged(codons, screen, penalty, room))
         for _ in range(self.effort.generations):
             parents = self._derived(pool.codons.copy())
             rows = tournament_ranks(rng, n_elites, 3, population)
@@ -218,7 +220,7 @@ class Breeder:
                     splice(rng, parents, rows[~creeps], fresh).codons,
                 ]
             )
-            judged = self._judged(children, screen, price, room)
+            judged = self._judged(children, screen, penalty, room)
             pool, n_elites = _fittest(Pool(*map(np.concatenate, zip(pool, judged, strict=True))))
         self.survivors = pool.codons
         return pool, n_elites
@@ -229,9 +231,11 @@ class Breeder:
 
 def _fittest(pool: Pool) -> tuple[Pool, int]:
     """The best of each shape, so that one term's variants cannot crowd out the rest."""
-    order = np.argsort(-pool.worth, kind="stable")[: 8 * _ELITES]
+    order = np.argsort(-pool.gain_ratios, kind="stable")[: 8 * _ELITES]
     order = order[np.sort(np.unique(pool.shapes[order], return_index=True)[1])]
     # Different sentences can be one term: a * b and b * a, or x > c and x < c.
-    worth = pool.worth[order]
-    elites = order[np.append(True, worth[:-1] - worth[1:] > 1e-5 * np.abs(worth[1:]))][:_ELITES]
-    return pool.rows(np.append(elites, np.unique(pool.profit.argmax(axis=0)))), len(elites)
+    gain_ratios = pool.gain_ratios[order]
+    elites = order[
+        np.append(True, gain_ratios[:-1] - gain_ratios[1:] > 1e-5 * np.abs(gain_ratios[1:]))
+    ][:_ELITES]
+    return pool.rows(np.append(elites, np.unique(pool.net_gains.argmax(axis=0)))), len(elites)

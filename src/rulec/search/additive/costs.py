@@ -16,10 +16,10 @@ class Use(NamedTuple):
     output: int
 
 
-def charge(nats: Array, nodes: Array) -> Floats:
+def complexity(nats: Array, nodes: Array) -> Floats:
     """What a term must pay for: the choices behind it, which let it fit noise, and its size."""
-    charges: Floats = (nats + nodes + WEIGHT_NODES) / 2
-    return charges
+    complexities: Floats = (nats + nodes + WEIGHT_NODES) / 2
+    return complexities
 
 
 def own_size(node: Node, shared: Collection[Node]) -> int:

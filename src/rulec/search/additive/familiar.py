@@ -9,7 +9,7 @@ from numpy.random import Generator
 from rulec.grammar.tables import Tables
 from rulec.rule.lexer import Lexeme
 from rulec.rule.node import Node, columns_in
-from rulec.search.subtrees import Derivations
+from rulec.search.genome.subtrees import Derivations
 
 _MANY_COLUMNS = 64
 _TURNED_SHARE = 0.7

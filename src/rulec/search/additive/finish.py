@@ -13,10 +13,10 @@ from rulec.rule.simplify import without_unused
 from rulec.search.additive import linear
 from rulec.search.additive.assemble import Sum, steps_of, terse_steps
 from rulec.search.additive.linear import Fit
-from rulec.search.additive.path import Stage
 from rulec.search.additive.problem import Problem, Rows
-from rulec.search.digits import shortest_near
-from rulec.search.objective import LAW
+from rulec.search.additive.stepwise import Stage
+from rulec.search.stats.digits import shortest_near
+from rulec.search.stats.objective import LAW
 
 
 def finished_rule(stage: Stage, rows: Rows, max_nodes: int, rng: Generator) -> Rule | None:

@@ -9,9 +9,9 @@ from rulec.arrays import Array, Floats
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, apply, const
 from rulec.rule.simplify import simplify
-from rulec.search.digits import shortest_near
-from rulec.search.language import numeric_inputs
+from rulec.search.genome.language import numeric_inputs
 from rulec.search.origins import centre_and_spread
+from rulec.search.stats.digits import shortest_near
 from rulec.table.dataset import Dataset
 
 _SAMPLE_ROWS = 4096

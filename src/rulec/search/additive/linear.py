@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from rulec.arrays import Array, Floats
 from rulec.codegen.kernel import SAMPLE
-from rulec.search.objective import Objective, Slopes
+from rulec.search.stats.objective import Objective, Slopes
 from rulec.threads import shared_map, slices
 
 _LEAST_SLICE_CELLS, _LEAST_SLICE_SCORES = 1 << 18, 15_000

@@ -8,59 +8,59 @@ from rulec.arrays import Array, Floats
 from rulec.search.additive.screen import swap_gains
 
 SWAP_NATS = 0.5
-"""What a replacement must save, at the least, to be worth making."""
+"""What a replacement must save, at the least, to be gain_ratios making."""
 
 
-class Market(NamedTuple):
+class QuadraticModel(NamedTuple):
     """The present weights, intercepts first, followed by those on offer."""
 
     hessian: Floats
     pull: Floats
     """The Hessian times the present weights, minus the gradient."""
-    charges: Floats
-    tolls: Floats
+    complexities: Floats
+    optimism: Floats
     nodes: Array
     n_fixed: int
     n_present: int
 
 
-class Basket:
+class ActiveSet:
     """The weights kept so far, and what every next move would save."""
 
-    def __init__(self, market: Market, room: int, pinned: Array) -> None:
+    def __init__(self, model: QuadraticModel, room: int, pinned: Array) -> None:
         """`room` is how many nodes may be added. `pinned` weights must stay."""
-        self.market, self.room, self.pinned = market, room, pinned
-        self.kept = list(range(market.n_present))
-        self.price = 0.0
-        """The loss that a unit of charge has to save."""
-        self._is_free = np.arange(len(market.pull)) >= market.n_present
-        self._reckon()
+        self.model, self.room, self.pinned = model, room, pinned
+        self.kept = list(range(model.n_present))
+        self.penalty = 0.0
+        """The loss that a unit of complexity has to save."""
+        self._is_free = np.arange(len(model.pull)) >= model.n_present
+        self._update()
 
-    def _reckon(self) -> None:
-        hessian, pull, n_fixed = self.market.hessian, self.market.pull, self.market.n_fixed
+    def _update(self) -> None:
+        hessian, pull, n_fixed = self.model.hessian, self.model.pull, self.model.n_fixed
         kept = np.array(self.kept)
         inverse = np.linalg.inv(hessian[np.ix_(kept, kept)])
         self.weights = inverse @ pull[kept]
-        offers = self._offers = np.flatnonzero(self._is_free)
+        candidates = self._candidates = np.flatnonzero(self._is_free)
         self._own = kept[n_fixed:]
-        cross, alone = hessian[np.ix_(offers, kept)], hessian[offers, offers]
-        lean, slope = cross @ inverse, pull[offers] - cross @ self.weights
+        cross, alone = hessian[np.ix_(candidates, kept)], hessian[candidates, candidates]
+        lean, slope = cross @ inverse, pull[candidates] - cross @ self.weights
         spread = np.maximum(alone - (lean * cross).sum(axis=1), 0) + 1e-12 * alone
         weights, variance = self.weights[n_fixed:], inverse.diagonal()[n_fixed:]
         # Rows are what comes in and columns what goes out; the last of each is nothing.
-        saved = self._saved = np.zeros((len(offers) + 1, len(weights) + 1))
+        saved = self._saved = np.zeros((len(candidates) + 1, len(weights) + 1))
         saved[:-1, :-1] = swap_gains(
             slope[:, None], spread[:, None], lean[:, n_fixed:], weights, variance
         )
-        saved[:-1, :-1] -= SWAP_NATS * max(1, 0.2 * self.price)
+        saved[:-1, :-1] -= SWAP_NATS * max(1, 0.2 * self.penalty)
         saved[:-1, -1] = slope**2 / (2 * spread)
         saved[-1, :-1] = -(weights**2) / (2 * variance)
-        saved -= self._change(self.market.tolls)
+        saved -= self._change(self.model.optimism)
         saved[:, np.append(self.pinned[self._own], False)] = -np.inf
-        self._growth = self._change(self.market.nodes)
+        self._growth = self._change(self.model.nodes)
 
     def _change(self, amounts: Array) -> Array:
-        change: Array = np.append(amounts[self._offers], 0)[:, None] - np.append(
+        change: Array = np.append(amounts[self._candidates], 0)[:, None] - np.append(
             amounts[self._own], 0
         )
         return change
@@ -70,34 +70,36 @@ class Basket:
         self.room -= int(self._growth[coming, going])
         if going < len(self._own):
             self.kept.remove(self._own[going])
-        if coming < len(self._offers):
-            self.kept.append(int(self._offers[coming]))
-            self._is_free[self._offers[coming]] = False
-        self._reckon()
+        if coming < len(self._candidates):
+            self.kept.append(int(self._candidates[coming]))
+            self._is_free[self._candidates[coming]] = False
+        self._update()
 
-    def trade(
-        self, most_added: int, refund: float, credit: int = 0, least_price: float = 0
+    def select(
+        self, most_added: int, removal_penalty: float, overshoot: int = 0, least_penalty: float = 0
     ) -> None:
-        """Set the price a little below the best offer's, then make whichever move pays best until
-        none does. Charge given up is refunded at a lower price, so that moves cannot cycle.
-        `credit` is how far the room may be overdrawn."""
-        worth = self._saved[:-1, -1] / self.market.charges[self._offers]
-        fits = self._growth[:-1, -1] <= self.room + credit
-        self.price = max(0.7 * float(worth.max(where=fits, initial=1e-9)), least_price)
+        """Set the penalty a little below the best offer's, then make whichever move pays best until
+        none does. Charge given up is refunded at a lower penalty, so that moves cannot cycle.
+        `overshoot` is how far the room may be overdrawn."""
+        gain_ratios = self._saved[:-1, -1] / self.model.complexities[self._candidates]
+        fits = self._growth[:-1, -1] <= self.room + overshoot
+        self.penalty = max(0.7 * float(gain_ratios.max(where=fits, initial=1e-9)), least_penalty)
         for _ in range(2 * most_added + 3):
-            extra = self._change(self.market.charges)
-            profit = self._saved - extra * np.where(extra > 0, self.price, self.refund(refund))
-            profit[self._growth > max(self.room + credit, 0)] = -np.inf
-            if len(self.kept) - self.market.n_present >= most_added:
-                profit[:-1, -1] = -np.inf
-            if profit.max() <= 0:
+            extra = self._change(self.model.complexities)
+            net_gains = self._saved - extra * np.where(
+                extra > 0, self.penalty, self.removal_penalty(removal_penalty)
+            )
+            net_gains[self._growth > max(self.room + overshoot, 0)] = -np.inf
+            if len(self.kept) - self.model.n_present >= most_added:
+                net_gains[:-1, -1] = -np.inf
+            if net_gains.max() <= 0:
                 return
-            self._make(int(profit.argmax()))
+            self._make(int(net_gains.argmax()))
 
-    def refund(self, at_most: float) -> float:
-        return min(at_most, 0.6 * self.price)
+    def removal_penalty(self, at_most: float) -> float:
+        return min(at_most, 0.6 * self.penalty)
 
-    def settle(self) -> None:
+    def shrink_to_fit(self) -> None:
         """Get back within the room, giving up as little as possible for each node."""
         while self.room < 0:
             freed = np.minimum(-self._growth, -self.room)

@@ -10,10 +10,10 @@ from rulec.arrays import Array, Floats
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.rule import Function
 from rulec.search.additive.linear import Design, column_type
-from rulec.search.additive.path import Stage
+from rulec.search.additive.stepwise import Stage
 from rulec.search.additive.terms import Term
-from rulec.search.objective import Objective
-from rulec.search.safety import target_limits
+from rulec.search.stats.objective import Objective
+from rulec.search.stats.safety import target_limits
 from rulec.table.dataset import Dataset
 
 

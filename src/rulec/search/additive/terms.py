@@ -24,8 +24,8 @@ from rulec.rule.node import (
 )
 from rulec.rule.operators import COMPARISON, OPERATORS
 from rulec.rule.simplify import simplify
-from rulec.search.digits import roundings, shortest_near, threshold_between
-from rulec.search.sentence import plain_constants
+from rulec.search.genome.sentence import plain_constants
+from rulec.search.stats.digits import roundings, shortest_near, threshold_between
 from rulec.table.dataset import Dataset
 
 _POLE_MARGIN = 1.0  # No pole may lie within this many ranges of a column's range.
@@ -68,7 +68,7 @@ def _simpler_forms(node: Node) -> list[Node]:
     return [arg for arg in node.args if arg.op != "const"] if is_reducible else []
 
 
-class Workshop:
+class TermBuilder:
     """Turns the kernel's expressions into terms for one set of rows."""
 
     def __init__(self, data: Dataset, tables: Tables, column_type: type) -> None:
@@ -169,7 +169,7 @@ class Workshop:
 
     def _shortened(self, term: Term, tolerance: float) -> Node:
         root = term.node
-        fitted = [node for node in walk(root) if node.op == "const" and node.column]
+        fitted = [node for node in walk(root) if node.op == "const" and node.slot]
         for constant in dict.fromkeys(reversed(fitted)):
             if (cut := self._threshold(root, constant)) is not None:
                 root = replaced(root, constant, const(cut))

@@ -5,8 +5,8 @@ import numpy as np
 from rulec.arrays import Floats
 from rulec.rule.node import Node, const, replaced, walk
 from rulec.search.additive.costs import Use
-from rulec.search.additive.terms import Workshop
-from rulec.search.digits import number_between
+from rulec.search.additive.terms import TermBuilder
+from rulec.search.stats.digits import number_between
 
 _LEAST_NATS = 3.0
 
@@ -23,11 +23,11 @@ def best_cut(
     weights: Floats,
     errors: Floats,
     precision: Floats,
-    workshop: Workshop,
+    builder: TermBuilder,
 ) -> Node | None:
     """The cut with the threshold that suits the present weights best, if that is clearly better.
     Each row's error with the cut true and with it false gives the loss of every threshold."""
-    evaluate = workshop.evaluate
+    evaluate = builder.evaluate
     flipped = np.zeros((2, len(errors)))
     for (term, _), weight in zip(uses, weights, strict=True):
         if cut in walk(term.node):

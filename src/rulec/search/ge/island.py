@@ -11,25 +11,32 @@ from rulec.native.kernel import Genomes, Kernel
 from rulec.rule.interval import bounds
 from rulec.rule.node import Node
 from rulec.search.ge.descent import descend
-from rulec.search.genetics import tournament_ranks
-from rulec.search.objective import LAW
-from rulec.search.safety import near_ranges
-from rulec.search.subtrees import Derivations, creep, hoist, insert, random_derivations, splice
+from rulec.search.genome.genetics import tournament_ranks
+from rulec.search.genome.subtrees import (
+    Derivations,
+    creep,
+    hoist,
+    insert,
+    random_derivations,
+    splice,
+)
+from rulec.search.stats.objective import LAW
+from rulec.search.stats.safety import near_ranges
 from rulec.table.dataset import Dataset
 
 _PRICE = 0.002  # The share of its loss that each node of a rule must save.
 
 
-class Crowd(NamedTuple):
+class Population(NamedTuple):
     genomes: Genomes
     reports: Array
 
-    def rows(self, rows: Array | slice) -> "Crowd":
-        return Crowd(self.genomes[rows], self.reports[rows])
+    def rows(self, rows: Array | slice) -> "Population":
+        return Population(self.genomes[rows], self.reports[rows])
 
-    def plus(self, other: "Crowd") -> "Crowd":
+    def plus(self, other: "Population") -> "Population":
         genomes = Genomes.joined([self.genomes, other.genomes])
-        return Crowd(genomes, np.concatenate([self.reports, other.reports]))
+        return Population(genomes, np.concatenate([self.reports, other.reports]))
 
 
 class Island:
@@ -43,9 +50,9 @@ class Island:
         self.is_safe: dict[int, bool] = {}
         self.ranges = {} if data.n_classes else near_ranges(data)
         self.donors = self._random(3 * shape[0], 16)
-        self.front = Crowd(self.donors.genomes[:0], self.donors.reports[:0])
+        self.front = Population(self.donors.genomes[:0], self.donors.reports[:0])
         """The rules that no smaller one matches, smallest first."""
-        self.crowd = self.front
+        self.population = self.front
         self.evaluations = 0
 
     def _random(self, count: int, budget: int) -> Derivations:
@@ -62,25 +69,25 @@ class Island:
 
     @property
     def record(self) -> float:
-        return float(self.costs(self.crowd.reports).min(initial=np.inf))
+        return float(self.costs(self.population.reports).min(initial=np.inf))
 
     def restart(self, migrants: Genomes | None = None) -> None:
         """A new population of valid rules from short to long. The front is kept apart."""
         size, length = self.shape
         parts = [self._random(size // 3 + 1, length // share).genomes for share in (16, 8, 3)]
-        self.crowd = self.crowd.rows(slice(0))
+        self.population = self.population.rows(slice(0))
         self._admit(Genomes.joined([*parts, migrants] if migrants else parts))
 
     def breed(self) -> None:
-        if not len(self.crowd.reports):
+        if not len(self.population.reports):
             self.restart()
             return
         rng, size = self.rng, self.shape[0]
-        parents = Derivations.of(self.crowd.genomes, self.kernel)
+        parents = Derivations.of(self.population.genomes, self.kernel)
         if rng.random() < 0.15:
             self.donors = self._random(3 * size, 16)
         rows = tournament_ranks(rng, len(parents), 4, size)
-        rows[::4] = rng.choice(_unbeaten(self.crowd.reports), len(rows[::4]))
+        rows[::4] = rng.choice(_unbeaten(self.population.reports), len(rows[::4]))
         shares = np.array(
             [0.15, 0.3, 0.25, 0.08, 0.22 * self.stores * (0.4 if self.descends else 1)]
         )
@@ -101,13 +108,13 @@ class Island:
         """Score newcomers, and keep the best of each shape."""
         self.evaluations += len(genomes)
         if self.descends:
-            worst = self.crowd.reports["loss"]
+            worst = self.population.reports["loss"]
             reports = descend(
                 self.kernel, genomes, 2, float(np.median(worst)) if len(worst) else np.inf
             )
         else:
             reports = self.kernel.score(genomes)
-        everyone = self.crowd.plus(Crowd(genomes, reports))
+        everyone = self.population.plus(Population(genomes, reports))
         everyone = self._without_poles(everyone.rows(np.isfinite(everyone.reports["loss"])))
         reports = everyone.reports
         order = self.costs(reports).argsort(kind="stable")
@@ -117,17 +124,17 @@ class Island:
             order = order[np.sort(np.unique(losses, return_index=True)[1])]
         is_kept = np.arange(len(order)) < self.shape[0]
         is_kept[_unbeaten(reports[order])] = True
-        self.crowd = everyone.rows(order[is_kept])
-        known = self.front.plus(self.crowd.rows(_unbeaten(self.crowd.reports)))
+        self.population = everyone.rows(order[is_kept])
+        known = self.front.plus(self.population.rows(_unbeaten(self.population.reports)))
         self.front = known.rows(_unbeaten(known.reports))
 
-    def _without_poles(self, crowd: Crowd) -> Crowd:
+    def _without_poles(self, population: Population) -> Population:
         """Drop the leading regressions that have a pole or blow up in or near the data's range."""
         while self.ranges:
-            reports = crowd.reports
+            reports = population.reports
             leaders = [row for row in _unbeaten(reports) if reports["key"][row] not in self.is_safe]
             leaders = [row for row in leaders if reports["loss"][row] > LAW]
-            trees = self.kernel.decode(crowd.genomes[leaders])
+            trees = self.kernel.decode(population.genomes[leaders])
             for row, tree in zip(leaders, trees, strict=True):
                 self.is_safe[reports["key"][row]] = tree is not None and self._is_tame(tree)
             unsafe = [
@@ -135,8 +142,8 @@ class Island:
             ]
             if not unsafe:
                 break
-            crowd = crowd.rows(~np.isin(reports["shape"], reports["shape"][unsafe]))
-        return crowd
+            population = population.rows(~np.isin(reports["shape"], reports["shape"][unsafe]))
+        return population
 
     def _is_tame(self, tree: Node) -> bool:
         low, high = bounds(tree, self.ranges, self.kernel.tables.functions)
@@ -144,7 +151,7 @@ class Island:
 
 
 @dataclass
-class Career:
+class Schedule:
     """Restarts an island when it stalls, and stops when a restart has brought nothing either."""
 
     island: Island

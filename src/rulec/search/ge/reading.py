@@ -12,9 +12,9 @@ from rulec.native.kernel import Rows
 from rulec.rule.decisions import by_nearest, by_scores, by_sign, written_numbers
 from rulec.rule.node import Node, is_truth, named, outcomes
 from rulec.rule.rule import SCORE, VALUE, Step
-from rulec.search.language import input_values
+from rulec.search.genome.language import input_values
+from rulec.search.genome.sentence import numbered_steps
 from rulec.search.numbering import number_classes
-from rulec.search.sentence import numbered_steps
 from rulec.table.dataset import Dataset
 
 

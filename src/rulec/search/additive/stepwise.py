@@ -16,17 +16,17 @@ from rulec.search.additive.costs import (
     WEIGHT_NODES,
     Limit,
     Use,
-    charge,
+    complexity,
     own_size,
     parts_of,
     total_size,
 )
 from rulec.search.additive.linear import Design, Fit, Sample
-from rulec.search.additive.moves import SWAP_NATS, Basket, Market
+from rulec.search.additive.moves import SWAP_NATS, ActiveSet, QuadraticModel
 from rulec.search.additive.screen import Screen
-from rulec.search.additive.terms import Term, Workshop
+from rulec.search.additive.terms import Term, TermBuilder
 from rulec.search.additive.thresholds import best_cut, cuts_in
-from rulec.search.objective import EXACT, Objective
+from rulec.search.stats.objective import EXACT, Objective
 from rulec.table.dataset import Dataset
 
 _FIRST_RIDGE = 0.3
@@ -53,7 +53,7 @@ def _identity(uses: list[Use]) -> frozenset[tuple[Node, int]]:
     return frozenset((term.node, output) for term, output in uses)
 
 
-class Path:
+class Stepwise:
     def __init__(
         self,
         data: Dataset,
@@ -65,14 +65,14 @@ class Path:
     ) -> None:
         self.objective, self.limit, self.rng = objective, limit, rng
         self.n_outputs, self.n_rows = objective.targets.shape
-        self.workshop = Workshop(data, library.tables, linear.column_type(objective))
-        self.breeder = Breeder(library, self.workshop.evaluate, objective, effort, rng)
+        self.builder = TermBuilder(data, library.tables, linear.column_type(objective))
+        self.breeder = Breeder(library, self.builder.evaluate, objective, effort, rng)
         self.stages: list[Stage] = []
-        self.ridge, self.price, self.refund = _FIRST_RIDGE, 0.0, math.inf
+        self.ridge, self.penalty, self.removal_penalty = _FIRST_RIDGE, 0.0, math.inf
         hints = (
-            self.workshop.term(node, self.breeder.stock[:1], _REUSE_NATS) for node in effort.hints
+            self.builder.term(node, self.breeder.stock[:1], _REUSE_NATS) for node in effort.hints
         )
-        self._hints = [term for term in hints if term and self.workshop.is_safe(term)]
+        self._hints = [term for term in hints if term and self.builder.is_safe(term)]
         self._intercepts = Design.of_intercepts(objective)
         self._failures = 0
         self._visited: set[frozenset[tuple[Node, int]]] = set()
@@ -91,13 +91,13 @@ class Path:
 
     def retire(self) -> None:
         """Let go of all that a next step would need. The stages remain."""
-        del self.breeder, self.workshop, self.design, self.fit, self.uses
+        del self.breeder, self.builder, self.design, self.fit, self.uses
         del self._shapes, self._pinned_until
 
     def take_over(self, stages: list[Stage]) -> None:
         """Carry on from the last of another path's stages, and keep the rest as history."""
         last = stages[-1]
-        terms = {old: self.workshop.term(old.node, old.codons, old.nats) for old, _ in last.uses}
+        terms = {old: self.builder.term(old.node, old.codons, old.nats) for old, _ in last.uses}
         uses = [Use(new, output) for old, output in last.uses if (new := terms[old])]
         if not uses or len(uses) < len(last.uses):
             return
@@ -140,7 +140,7 @@ class Path:
         self.stages.append(
             Stage(bare, fit.weights, total_size(uses), error, squared, self.ridge, objective.noise)
         )
-        self.workshop.evaluate.keep(list(self.parts)[-(_KEPT_CELLS // self.n_rows) :])
+        self.builder.evaluate.keep(list(self.parts)[-(_KEPT_CELLS // self.n_rows) :])
         terms = [*(use.term for use in uses), *self._hints]
         self.breeder.offer_blocks(
             list(dict.fromkeys([*(term.node for term in terms), *self.parts]))
@@ -152,30 +152,32 @@ class Path:
         screen = Screen(self.design, self.fit, sample, self.breeder.rows.padded, self.ridge)
         room = self.limit.room(self.stages[-1].nodes)
         most_added = 1 + len(self.uses) // 4 + self.n_outputs // 3
-        offers = self._offers(screen, sample, room, 16 + 2 * most_added)
-        market, before = self._market(offers, sample), len(self.stages)
-        least_price = 0.0
+        candidates = self._candidates(screen, sample, room, 16 + 2 * most_added)
+        model, before = self._quadratic_model(candidates, sample), len(self.stages)
+        least_penalty = 0.0
         if self._is_exact:
-            least_price = self.price = self.refund = 3.0  # All that is left is to get simpler.
-        pinned = np.zeros(len(market.pull), bool)
-        own = slice(self.n_outputs, market.n_present)
+            least_penalty = self.penalty = self.removal_penalty = (
+                3.0  # All that is left is to get simpler.
+            )
+        pinned = np.zeros(len(model.pull), bool)
+        own = slice(self.n_outputs, model.n_present)
         pinned[own] = [self._pinned_until.get(use, 0) > before for use in self.uses]
         for count, pins in ((most_added, pinned), (most_added, pinned | True), (1, pinned | True)):
-            basket = Basket(market, room, pins)
-            basket.trade(count, self.refund, least_price=least_price)
-            self.price = basket.price
-            if self._try(basket, offers, sample):
+            active = ActiveSet(model, room, pins)
+            active.select(count, self.removal_penalty, least_penalty=least_penalty)
+            self.penalty = active.penalty
+            if self._try(active, candidates, sample):
                 break
             # The quadratic model underrates a term that nearly separates a class.
-            dropped = (u for i, u in enumerate(self.uses, own.start) if i not in basket.kept)
+            dropped = (u for i, u in enumerate(self.uses, own.start) if i not in active.kept)
             self._pinned_until |= dict.fromkeys(dropped, before + 4)
         # At the size limit, good terms can only come in by pushing several others out.
-        for credit in (5, 10, 20) if len(self.stages) == before and room < 20 else ():
-            basket = Basket(market, room, pinned & False)
-            basket.trade(credit // 4, 0, credit)
-            basket.settle()
-            basket.trade(2, 0)
-            if self._try(basket, offers, sample):
+        for overshoot in (5, 10, 20) if len(self.stages) == before and room < 20 else ():
+            active = ActiveSet(model, room, pinned & False)
+            active.select(overshoot // 4, 0, overshoot)
+            active.shrink_to_fit()
+            active.select(2, 0)
+            if self._try(active, candidates, sample):
                 break
         if self.objective.is_regression and len(self.stages) > before:
             self._retune_cuts()
@@ -190,10 +192,10 @@ class Path:
                 (self.fit.scores - objective.targets)[0],
                 self.fit.slopes.diagonal[0],
             )
-            if moved := best_cut(cut, self.uses, weights[1:], errors, precision, self.workshop):
+            if moved := best_cut(cut, self.uses, weights[1:], errors, precision, self.builder):
                 old = {replaced(use.term.node, cut, moved): use.term for use in self.uses}
                 terms = (
-                    term if node == term.node else self.workshop.term(node, term.codons, term.nats)
+                    term if node == term.node else self.builder.term(node, term.codons, term.nats)
                     for node, term in old.items()
                 )
                 uses = [Use(term, 0) for term in terms if term]
@@ -202,26 +204,30 @@ class Path:
                 if fit.loss < self.fit.loss and self.limit.holds(uses):
                     self._adopt(uses, design, fit)
 
-    def _offers(self, screen: Screen, sample: Sample | None, room: int, wanted: int) -> list[Use]:
+    def _candidates(
+        self, screen: Screen, sample: Sample | None, room: int, wanted: int
+    ) -> list[Use]:
         present = list(dict.fromkeys(use.term for use in self.uses))
         largest = max((own_size(term.node, ()) + WEIGHT_NODES for term in present), default=0)
         codons = [term.codons for term in present]
-        pool, n_elites = self.breeder.evolve(screen, codons, self.price, room + largest)
-        rows = [row for row in range(n_elites) if pool.worth[row] > 0][:wanted]
+        pool, n_elites = self.breeder.evolve(screen, codons, self.penalty, room + largest)
+        rows = [row for row in range(n_elites) if pool.gain_ratios[row] > 0][:wanted]
         if self.uses:
-            charges, tolls, _ = self._costs(self.uses, are_present=True)
-            profit = pool.profit + self.price * charges + tolls
-            best = np.argsort(-profit.max(axis=0), kind="stable")[:wanted]
+            complexities, optimism, _ = self._costs(self.uses, are_present=True)
+            net_gains = pool.net_gains + self.penalty * complexities + optimism
+            best = np.argsort(-net_gains.max(axis=0), kind="stable")[:wanted]
             rows += [
-                int(profit[:, use].argmax()) for use in best if profit[:, use].max() > SWAP_NATS
+                int(net_gains[:, use].argmax())
+                for use in best
+                if net_gains[:, use].max() > SWAP_NATS
             ]
         pool = pool.rows(np.array(list(dict.fromkeys(rows)), np.intp))
         simpler = [
-            new for term in present if self._is_exact for new in self.workshop.reductions(term)
+            new for term in present if self._is_exact for new in self.builder.reductions(term)
         ]
         self._shapes = dict.fromkeys([*self._hints, *simpler[:100]], 0)
         for row, node in enumerate(self.breeder.expressions(pool.codons)):
-            if term := node and self.workshop.term(node, pool.codons[row], float(pool.nats[row])):
+            if term := node and self.builder.term(node, pool.codons[row], float(pool.nats[row])):
                 self._shapes[term] = pool.shapes[row]
         if self.n_outputs == 1:
             return [Use(term, 0) for term in self._shapes]
@@ -244,11 +250,13 @@ class Path:
         np.maximum.at(added.T, screen.outputs, swapped.T)
         added[np.arange(len(new)), added[: len(new)].argmax(axis=1)] = np.inf
         ranked = np.argsort(-added.ravel(), kind="stable")[: count + len(new)]
-        offers = (Use(terms[i // self.n_outputs], int(i % self.n_outputs)) for i in ranked)
-        return [use for use in offers if use not in self.uses and self.limit.allows(self.uses, use)]
+        candidates = (Use(terms[i // self.n_outputs], int(i % self.n_outputs)) for i in ranked)
+        return [
+            use for use in candidates if use not in self.uses and self.limit.allows(self.uses, use)
+        ]
 
     def _costs(self, uses: list[Use], are_present: bool) -> tuple[Floats, Floats, Array]:
-        """The charge, toll and nodes of each use, beside all the present ones."""
+        """The complexity, optimism and nodes of each use, beside all the present ones."""
         shared = {part for part, count in self.parts.items() if count > are_present}
         counts = Counter(use.term for use in self.uses)
         nodes = np.array([own_size(use.term.node, shared) for use in uses], np.intp)
@@ -256,48 +264,50 @@ class Path:
         nats[[counts[use.term] > are_present and use.term.nats > _REUSE_NATS for use in uses]] = (
             _REUSE_NATS
         )
-        return charge(nats, nodes), self.breeder.toll(nats), nodes + WEIGHT_NODES
+        return complexity(nats, nodes), self.breeder.optimism(nats), nodes + WEIGHT_NODES
 
-    def _market(self, offers: list[Use], sample: Sample | None) -> Market:
-        design, free = self._design(self.uses + offers), np.zeros(self.n_outputs)
-        weights = np.append(self.fit.weights, np.zeros(len(offers)))
+    def _quadratic_model(self, candidates: list[Use], sample: Sample | None) -> QuadraticModel:
+        design, free = self._design(self.uses + candidates), np.zeros(self.n_outputs)
+        weights = np.append(self.fit.weights, np.zeros(len(candidates)))
         hessian = design.hessian(self.fit.slopes, None if self.objective.is_regression else sample)
         pull = hessian @ weights - design.gradient(self.fit.slopes, weights)
-        costs = zip(self._costs(self.uses, True), self._costs(offers, False), strict=True)
-        charges, tolls, nodes = (np.concatenate([free, *pair]) for pair in costs)
-        return Market(hessian, pull, charges, tolls, nodes, self.n_outputs, len(self.fit.weights))
+        costs = zip(self._costs(self.uses, True), self._costs(candidates, False), strict=True)
+        complexities, optimism, nodes = (np.concatenate([free, *pair]) for pair in costs)
+        return QuadraticModel(
+            hessian, pull, complexities, optimism, nodes, self.n_outputs, len(self.fit.weights)
+        )
 
-    def _try(self, basket: Basket, offers: list[Use], sample: Sample | None) -> bool:
-        """Adopt the basket if the true loss bears out the quadratic model."""
-        market, listed = basket.market, self.uses + offers
+    def _try(self, active: ActiveSet, candidates: list[Use], sample: Sample | None) -> bool:
+        """Adopt the active if the true loss bears out the quadratic model."""
+        model, listed = active.model, self.uses + candidates
         finished = {use.term: use.term for use in self.uses}
         by_node = {term.node: term for term in finished}
         chosen: dict[Use, float] = {}
-        extra = -market.charges[: market.n_present].sum()
-        for index, weight in list(zip(basket.kept, basket.weights, strict=True))[self.n_outputs :]:
+        extra = -model.complexities[: model.n_present].sum()
+        for index, weight in list(zip(active.kept, active.weights, strict=True))[self.n_outputs :]:
             term, output = listed[index - self.n_outputs]
             if term not in finished:
-                stake = weight**2 * market.hessian[index, index] + 1e-9
+                stake = weight**2 * model.hessian[index, index] + 1e-9
                 tolerance = min(math.sqrt((0.05 + 2e-4 * self.fit.loss) / stake), 0.05)
-                if not (safe := self.workshop.finished(term, tolerance)):
+                if not (safe := self.builder.finished(term, tolerance)):
                     self.breeder.refused.append(self._shapes[term])
-                    market.tolls[index] = _PROHIBITIVE_NATS
+                    model.optimism[index] = _PROHIBITIVE_NATS
                     continue
                 finished[term] = by_node.setdefault(safe.node, safe)
             use = Use(finished[term], output)
             chosen[use] = chosen.get(use, 0) + weight
-            extra += market.charges[index]
+            extra += model.complexities[index]
         # Charges shift as terms come to share parts, so without this the moves could cycle.
         if _identity(uses := list(chosen)) in self._visited or not self.limit.holds(uses):
             return False
         design = self._design(uses)
-        weights = np.array([*basket.weights[: self.n_outputs], *chosen.values()])
-        fit, refund = (
+        weights = np.array([*active.weights[: self.n_outputs], *chosen.values()])
+        fit, removal_penalty = (
             linear.solve(design, self.objective, weights, sample),
-            basket.refund(self.refund),
+            active.removal_penalty(self.removal_penalty),
         )
-        if self.fit.loss - fit.loss <= 0.02 + refund * extra * (0.5 if extra > 0 else 1):
+        if self.fit.loss - fit.loss <= 0.02 + removal_penalty * extra * (0.5 if extra > 0 else 1):
             return False
-        self.refund = refund
+        self.removal_penalty = removal_penalty
         self._adopt(uses, design, fit, sample)
         return True

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Array, Floats
-from rulec.search.language import category_inputs, input_values, numeric_inputs
+from rulec.search.genome.language import category_inputs, input_values, numeric_inputs
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 

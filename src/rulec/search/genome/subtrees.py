@@ -11,7 +11,7 @@ from numpy.random import Generator
 from rulec.arrays import Array
 from rulec.grammar.tables import Tables
 from rulec.native.kernel import Genomes, Kernel
-from rulec.search.genetics import FULL_CODON, random_codons
+from rulec.search.genome.genetics import FULL_CODON, random_codons
 
 
 @dataclass

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Floats
-from rulec.search.neighbours import Space, kernel_models, with_blended_rows
-from rulec.search.objective import EXACT, Objective
+from rulec.search.stats.objective import EXACT, Objective
+from rulec.search.teacher.neighbours import Space, kernel_models, with_blended_rows
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 

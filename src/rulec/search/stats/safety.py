@@ -5,7 +5,7 @@ import numpy as np
 from rulec.rule.interval import Interval
 from rulec.rule.node import Node, apply, const, feature, named
 from rulec.rule.rule import VALUE, Step
-from rulec.search.digits import shortest_near
+from rulec.search.stats.digits import shortest_near
 from rulec.table.dataset import Dataset
 
 _MARGIN = 0.1  # How far beyond the training values is still near them, in their ranges.

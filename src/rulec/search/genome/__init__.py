@@ -1,0 +1,1 @@
+"""From a grammar to genomes, and from genomes back to rules."""

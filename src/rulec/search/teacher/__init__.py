@@ -1,0 +1,1 @@
+"""A large model for a small rule to learn from."""
