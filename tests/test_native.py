@@ -113,9 +113,7 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
         check=True,
     )
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    script = (
-        "import rulec.cli.main as m, rulec.files as f; print(f.shipped('templates')); m.main()"
-    )
+    script = "import rulec.cli.main as m, rulec.files as f; print(f.shipped('templates')); m.main()"
     output = subprocess.check_output(
         [
             sys.executable,

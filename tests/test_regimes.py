@@ -19,7 +19,7 @@ def test_a_sum(rows):
     model = RuleRegressor().fit(*table(rows))
     fresh, truth = table(2000, seed=1)
     assert model.rule_.used_columns == [0, 1]
-    assert model.n_nodes_ == (15 if rows == 300 else 9)
+    assert model.n_nodes_ == 9
     assert np.mean((model.predict(fresh) - truth) ** 2) < 0.004  # The noise is 0.0025.
 
 

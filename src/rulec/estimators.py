@@ -6,11 +6,13 @@ import warnings
 from copy import copy
 from dataclasses import replace
 from html import escape
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     assert_all_finite,
@@ -25,14 +27,17 @@ from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
 from rulec.exporting.files import write_export
 from rulec.files import PathLike
-from rulec.fitting import fit
+from rulec.fitting import dataset_for, fit
+from rulec.metrics import Metrics
 from rulec.model import LEAST_COMPILED_ROWS, Model, Point
 from rulec.options import METHODS, SETTINGS, Options, resolved
 from rulec.rule.rule import Rule
 from rulec.search.run import Monitor
-from rulec.table.dataset import build_dataset, split_target
+from rulec.search.stats.holdout import given_folds
+from rulec.table.dataset import split_target
 from rulec.table.frames import cells_of, from_array, from_frame, is_frame, text_of
 from rulec.table.gaps import with_gap_codes
+from rulec.table.groups import group_codes
 from rulec.table.numbers import as_numbers
 from rulec.table.table import Table
 from rulec.table.target import Target, read_target
@@ -55,6 +60,14 @@ def _target_name(y: Any, table: Table) -> str:
     return name
 
 
+def _warn(notice: str) -> None:
+    """With the command line's options as they are spelled here."""
+    notice = re.sub(r"--missing=([-+.\de]*\d)?", r"missing=[\1]", notice)
+    notice = re.sub(r"--(order|loss) (\w+)", r'\1="\2"', notice)
+    notice = re.sub(r"--group .*", "fit(X, y, groups=...), and leave it out of X.", notice)
+    warnings.warn(notice, stacklevel=3)
+
+
 class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
     model_: Model
 
@@ -71,8 +84,9 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
     def _gap_codes(self) -> list[object] | None:
         return None if self.missing is None else np.array(self.missing, object).ravel().tolist()
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn a rule. X is an array or a frame, and may hold text and missing values."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn a rule. X is an array or a frame, and may hold text and missing values. Rows of one
+        of the `groups`, such as a subject, are held out together."""
         table = _table(X)
         if y is None:
             raise RulecError("fitting requires y to be passed, but the target y is None")
@@ -81,19 +95,22 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
             sample_weight = check_array(sample_weight, dtype=np.float64, ensure_2d=False)
             if sample_weight.ndim != 1 or (sample_weight < 0).any():
                 raise RulecError("sample_weight must be one number per row, none negative")
-        check_consistent_length(np.empty(len(table)), y, sample_weight)
+        check_consistent_length(np.empty(len(table)), y, sample_weight, groups)
+        codes = None if groups is None else group_codes(cells_of(column_or_1d(groups)))
         with Team(thread_count(resolved(self).n_jobs)):
             table, target = self._with_target(table, y, name)
-            data = build_dataset(
-                table, target, sample_weight=sample_weight, class_weight=self.class_weight
-            )
-        for notice in table.notices:
-            in_python = re.sub(r"--missing=([-+.\de]*\d)?", r"missing=[\1]", notice)
-            warnings.warn(in_python, stacklevel=2)
+            data = dataset_for(table, target, self, sample_weight=sample_weight, groups=codes)
+        for notice in [*table.notices, *data.notices]:
+            _warn(notice)
         for column, reason in data.left_out.items():
             if reason not in ("constant", "empty"):
                 warnings.warn(f"column {column!r} is left out: {reason}", stacklevel=2)
-        return self._adopt(fit(data, self, Monitor(warn=warnings.warn)))
+        splitter = None
+        if not (self.cv is None or isinstance(self.cv, Integral)):
+            pairs = check_cv(self.cv).split(X, y, groups)
+            name = type(self.cv).__name__ if hasattr(self.cv, "split") else "the given splits"
+            splitter = given_folds(data, pairs, name)
+        return self._adopt(fit(data, self, Monitor(warn=warnings.warn, tell=_warn), splitter))
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
@@ -142,6 +159,15 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         """Rules from the smallest to the largest, each with its size and errors."""
         return list(self._fitted.front)
 
+    @property
+    def interval_(self) -> tuple[float, float] | None:
+        """Around the rule's estimated error."""
+        return self._fitted.detail.interval
+
+    @property
+    def metrics_(self) -> Metrics | None:
+        return self._fitted.detail.metrics
+
     def at_point(self, index: int) -> Self:
         """A fitted copy that uses `front_[index]`."""
         return copy(self)._adopt(self._fitted.at_point(index))
@@ -154,10 +180,11 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         header_only: bool = False,
         self_test: bool = False,
         X: Any = None,
+        scores: bool = False,
     ) -> list[Path]:
         """Write PATH.c and PATH.h, and return the paths. The C is checked on X, if given."""
         table = None if X is None else self._rows(X)
-        flags = (probabilities, header_only, self_test)
+        flags = (probabilities, header_only, self_test, scores)
         return write_export(
             self._fitted, path, type, *flags, table, logging.getLogger("rulec").info
         )
@@ -198,6 +225,16 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         return self._fitted.probabilities(self._rows(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """The rule's raw scores: one for each class, or of two classes, the second's alone."""
+        scores = self._fitted.scores(self._rows(X))
+        return scores[1] - scores[0] if len(scores) == 2 else scores.T
+
+    @property
+    def threshold_(self) -> float:
+        """Of two classes, the second is the answer where `decision_function` is above this."""
+        return self.rule_.threshold or 0.0
 
 
 class RuleRegressor(RegressorMixin, _RuleEstimator):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from rulec import storage
+from rulec.arrays import Array, Floats
+from rulec.assessment import Assessment, assessed, validated, validation_rows
 from rulec.errors import RulecError
 from rulec.files import PathLike, decode, read_bytes, shipped
 from rulec.grammar.bnf import load_grammar
@@ -28,52 +31,110 @@ from rulec.rule.rule import Rule
 from rulec.scoring import scored_model
 from rulec.search.checkpoints import Checkpoints
 from rulec.search.constants import refitted
-from rulec.search.run import Candidate, Monitor, Outcome, Run
-from rulec.search.stats.splits import capped, with_evidence_weights
-from rulec.table.dataset import Dataset
+from rulec.search.plan import N_FOLDS, Plan
+from rulec.search.run import Monitor, Run
+from rulec.search.stats.detector import Detector
+from rulec.search.stats.holdout import LOG_NOTICE, MOST_SPLITS, is_found_to_be_a_log, splitter_for
+from rulec.search.stats.loss import loss_for
+from rulec.search.stats.predictions import shares_of
+from rulec.search.stats.selection import training_error
+from rulec.search.stats.splits import RandomFolds, Splitter
+from rulec.table.dataset import Dataset, Selection, build_dataset
+from rulec.table.table import Table
+from rulec.table.target import Target
 from rulec.threads import thread_count
 
-_MOST_REFIT_ROWS = 20_000
-_NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume", "missing")
+_NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume", "missing", "cv")
+Search = Callable[[Run], Model]
 
 
-def fit(data: Dataset, options: Options, monitor: Monitor | None = None) -> Model:
-    options, monitor = resolved(options), monitor or Monitor()
+def dataset_for(
+    table: Table,
+    target: Target,
+    options: Options,
+    selection: Selection = Selection(),
+    sample_weight: Floats | None = None,
+    groups: Array | None = None,
+) -> Dataset:
+    """Whoever names a loss gets it on every row, wild or not."""
+    keeps_wild_targets = options.loss is not None
+    return build_dataset(
+        table, target, selection, sample_weight, options.class_weight, groups, keeps_wild_targets
+    )
+
+
+def fit(
+    data: Dataset,
+    options: Options,
+    monitor: Monitor | None = None,
+    splitter: Splitter | None = None,
+    validation: Table | None = None,
+    measures: bool = True,
+) -> Model:
+    """Rows are held out as the data and the options ask, unless there is a `splitter`. Rows for
+    `validation` have the last word on the size and the estimate."""
     find_compiler()
-    run = Run(data, options, seed_of(options.random_state), monitor, _start(options.start, data))
-    monitor.checkpoints = Checkpoints(lambda: _identity(run), bool(options.resume))
+    run = run_of(data, resolved(options), monitor or Monitor(), splitter)
+    options, monitor = run.options, run.monitor
+    held = None if validation is None else validation_rows(validation, data, monitor.tell)
+    search = partial(_searched, validation=held, measures=measures)
+    monitor.checkpoints = Checkpoints(lambda: _identity(run, held), bool(options.resume))
     if options.resume and not monitor.checkpoints.exist():
         monitor.warn("no checkpoint matches this table and these settings, so the fit starts anew")
     with working(thread_count(options.n_jobs), options.scheduler):
         if options.time_limit is not None:
             monitor.deadline = time.monotonic() + options.time_limit
-        model = _searched(run) if (options.restarts or 1) == 1 else _best_restart(run)
+        model = search(run) if (options.restarts or 1) == 1 else _best_restart(search, run)
     if not monitor.was_cut_short:
         monitor.checkpoints.discard()
-    return replace(model, settings=_settings(options, run.seed))
+    return replace(model, settings=_settings(options, run))
 
 
-def _searched(run: Run) -> Model:
+def run_of(
+    data: Dataset, options: Options, monitor: Monitor, splitter: Splitter | None = None
+) -> Run:
+    """All that a method needs, from options that are resolved."""
+    loss, detector = loss_for(data, options.loss), Detector.of(data, options)
+    seed, start = seed_of(options.random_state), _start(options.start, data)
+    if splitter is None:
+        holds_out = options.method != "classic" and not options.published
+        if is_found := holds_out and is_found_to_be_a_log(data, options.order):
+            monitor.tell(LOG_NOTICE)
+        splitter = splitter_for(data, is_found or options.order == "time", _n_folds(options.cv))
+    plan = Plan(data, str(options.method), splitter)
+    return Run(plan, loss, options, seed, monitor, start, detector)
+
+
+def _n_folds(cv: object) -> int:
+    if cv is not None and not (isinstance(cv, Integral) and 2 <= int(cv) <= MOST_SPLITS):
+        raise RulecError(f"cv must be a splitter or 2 to {MOST_SPLITS} folds, not {cv!r}")
+    return N_FOLDS if cv is None else int(cv)
+
+
+def _searched(run: Run, validation: Dataset | None, measures: bool) -> Model:
     method = run.options.method
-    outcome = import_module(f"rulec.search.{method}" + ".search" * (method != "classic")).search(
-        run
-    )
-    return replace(scored_model(outcome, run.data), history=tuple(run.monitor.history))
+    module = import_module(f"rulec.search.{method}" + ".search" * (method != "classic"))
+    outcome, held_out_by = module.search(run), run.plan.splitter.description
+    if validation is not None:
+        outcome, held_out_by = validated(outcome, run, validation), "the validation table"
+    model = scored_model(assessed(outcome, run), run.data, measures=measures)
+    history = tuple(run.monitor.history)
+    return replace(model, history=history, held_out_by=held_out_by if outcome.curve else "")
 
 
-def _restart(run: Run, index: int) -> Model | None:
+def _restart(search: Search, run: Run, index: int) -> Model | None:
     if index and run.monitor.should_stop():
         return None
     seed = int(np.random.SeedSequence([run.seed, index]).generate_state(1)[0])
     own = run.monitor.subordinate(warns=not index)
-    return _searched(run._replace(seed=seed if index else run.seed, monitor=own))
+    return search(run._replace(seed=seed if index else run.seed, monitor=own))
 
 
-def _best_restart(run: Run) -> Model:
+def _best_restart(search: Search, run: Run) -> Model:
     """By the held-out estimate, or by the training error where the method makes none."""
     monitor, count = run.monitor, run.options.restarts or 1
     models: list[Model] = monitor.checkpoints.restored("restarts", list)
-    jobs = [partial(_restart, run, index) for index in range(len(models), count)]
+    jobs = [partial(_restart, search, run, index) for index in range(len(models), count)]
     for model in filter(None, monitor.gather(jobs)):
         models.append(model)
         if not monitor.should_stop():
@@ -82,23 +143,21 @@ def _best_restart(run: Run) -> Model:
     errors = [model.point.estimated_error or model.point.training_error for model in models]
     best = models[int(np.argmin(errors))]
     # The lowest of several estimates is partly luck, so their mean is reported.
-    luck = mean(errors) / min(errors) if min(errors) else 1
-    front = (
-        p._replace(estimated_error=p.estimated_error and p.estimated_error * luck)
-        for p in best.front
-    )
-    return replace(best, front=tuple(front))
+    return best.with_estimates_times(mean(errors) / min(errors) if min(errors) else 1)
 
 
-def _identity(run: Run) -> str:
+def _identity(run: Run, validation: Dataset | None) -> str:
     """A digest of everything that the rule depends on, rulec's own code included."""
     data, grammar = run.data, run.options.grammar
-    settings = _settings(replace(run.options, time_limit=None), run.seed)
+    settings = _settings(replace(run.options, time_limit=None), run)
     text = grammar and next(iter(load_grammar(grammar).places.values())).text
     digest = hashlib.sha256(
         repr((settings, text, data.signature, run.start, np.__version__)).encode()
     )
-    for array in (data.target, data.counts, data.weights, *(data.columns[c] for c in data.usable)):
+    arrays = [side for split in run.plan.splits() for side in (split.train.ids, split.held.ids)]
+    for rows in [data] if validation is None else [data, validation]:
+        arrays += [rows.target, rows.counts, rows.weights, *(rows.columns[c] for c in data.usable)]
+    for array in arrays:
         digest.update(np.ascontiguousarray(array).data)
     for path in sorted([*Path(__file__).parent.rglob("*.py"), *shipped("templates").iterdir()]):
         digest.update(path.read_bytes())
@@ -110,9 +169,13 @@ def adopt(rule: Rule, data: Dataset, refit: bool = False) -> Model:
     if unread := [c for c in rule.used_columns if not np.isfinite(data.columns[c]).any()]:
         name = data.signature.features[unread[0]].name
         raise RulecError(f"the rule reads {name!r}, which is left out: {data.left_out[name]}")
+    rows, loss = Plan(data, "compile", RandomFolds(N_FOLDS)).data, loss_for(data)
+    if rule.threshold:  # Its score may be a detector's log odds, or on any scale at all.
+        counted = replace(rule, shares=shares_of(rule, rows))
+        rule = min(rule, counted, key=lambda each: training_error(each, rows, loss))
     if refit:
-        rule = refitted(rule, with_evidence_weights(capped(data, _MOST_REFIT_ROWS)))
-    model = scored_model(Outcome([Candidate(rule)]), data, [partial(predict, rule)])
+        rule = refitted(rule, rows, loss)
+    model = scored_model(Assessment([rule]), data, [partial(predict, rule)])
     return replace(model, settings={"method": "compile"})
 
 
@@ -141,7 +204,7 @@ def seed_of(random_state: Any) -> int:
     raise RulecError(f"the seed must be a whole number from 0 to 2**32 - 1, not {random_state!r}")
 
 
-def _settings(options: Options, seed: int) -> dict[str, Any]:
+def _settings(options: Options, run: Run) -> dict[str, Any]:
     """What made the rule, without the paths of the user's machine."""
     settings = {name: getattr(options, name) for name in SETTINGS if name not in _NOT_RECORDED}
     if grammar := str(options.grammar or ""):
@@ -150,5 +213,7 @@ def _settings(options: Options, seed: int) -> dict[str, Any]:
         settings["class_weight"] = {str(k): float(w) for k, w in options.class_weight.items()}
     if options.time_limit == np.inf:
         settings["time_limit"] = None
-    settings["random_state"] = seed
+    if run.detector:
+        settings["positive"] = run.data.signature.classes[run.detector.positive]
+    settings["random_state"] = run.seed
     return {name: value for name, value in settings.items() if value is not None}

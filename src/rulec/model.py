@@ -8,10 +8,11 @@ import numpy as np
 
 from rulec.arrays import Array, Columns, Floats
 from rulec.errors import RulecError
+from rulec.metrics import CONFIDENCE, Metrics, Predictions, never_named, percent, summary
 from rulec.rule import evaluate
 from rulec.rule.rule import Rule
 from rulec.rule.signature import Signature
-from rulec.table.schema import Unmatched, encode, known_target
+from rulec.table.schema import Unmatched, encode
 from rulec.table.spread import Spread
 from rulec.table.table import Table
 from rulec.table.target import error
@@ -29,10 +30,22 @@ class Point(NamedTuple):
     """The same for new rows, where the method holds rows out."""
 
 
+class Details(NamedTuple):
+    """What else is known of a point."""
+
+    interval: tuple[float, float] | None = None
+    """Around its estimated error."""
+    unnamed: tuple[int, ...] = ()
+    """The classes that it gives to no training row."""
+    metrics: Metrics | None = None
+    """Of the point that the fit chose: on held-out rows, or else on the training rows."""
+
+
 @dataclass(frozen=True)
 class Model:
     front: tuple[Point, ...]
     """From the smallest rule to the largest."""
+    details: tuple[Details, ...]
     chosen: int
     settings: dict[str, Any]
     n_rows: int
@@ -42,10 +55,16 @@ class Model:
     """Of the columns that any of the rules uses."""
     is_weighted: bool = False
     history: tuple[float, ...] = ()
+    held_out_by: str = ""
+    """How rows were held out for the estimates."""
 
     @property
     def point(self) -> Point:
         return self.front[self.chosen]
+
+    @property
+    def detail(self) -> Details:
+        return self.details[self.chosen]
 
     @property
     def rule(self) -> Rule:
@@ -60,6 +79,20 @@ class Model:
         if index is not None and not 0 <= index < len(self.front):
             raise RulecError(f"no point {index}: the front has points 0 to {len(self.front) - 1}")
         return self if index is None else replace(self, chosen=index)
+
+    def with_estimates_times(self, factor: float) -> "Model":
+        def scaled(error: float) -> float:
+            return min(error * factor, 1 if self.signature.classes else 1e308)
+
+        front = (
+            p._replace(estimated_error=p.estimated_error and scaled(p.estimated_error))
+            for p in self.front
+        )
+        details = (
+            d._replace(interval=d.interval and (scaled(d.interval[0]), scaled(d.interval[1])))
+            for d in self.details
+        )
+        return replace(self, front=tuple(front), details=tuple(details))
 
     def _columns(self, table: Table) -> Columns:
         return encode(table, self.signature, self.rule.used_columns)
@@ -88,18 +121,21 @@ class Model:
             raise RulecError("a regression has no probabilities")
         return evaluate.probabilities(self.rule, self._columns(table))
 
+    def scores(self, table: Table) -> Floats:
+        """Classes by rows. A rule that has none of its own gives the log of its probabilities."""
+        rule = replace(self.rule, shares=()) if self.rule.score_names else self.rule
+        return evaluate.answers_and_outputs(rule, self._columns(table))[1]
+
+    def predictions(self, table: Table, truth: Floats) -> Predictions:
+        weights = np.ones(len(table)) if table.weights is None else table.weights
+        answers, outputs = evaluate.answers_and_outputs(self.rule, self._columns(table))
+        return Predictions(truth, weights, answers, outputs)
+
     def uncovered(self, table: Table) -> Array | None:
         """For a set of IF-THEN rules, whether each row is left to the ELSE."""
         if self.settings.get("method") != "gail":
             return None
         return evaluate.reaches_else(self.rule, self._columns(table))
-
-    def labelled(self, table: Table) -> tuple[Table, Floats]:
-        """The rows that have a target, and their targets."""
-        truth = known_target(table, self.signature)
-        if not (is_known := np.isfinite(truth)).any():
-            raise RulecError(f"no row of {table.source} has a target")
-        return table if is_known.all() else table.rows(is_known), truth[is_known]
 
     def error(self, predictions: Array, truth: Floats, weights: Floats | None = None) -> float:
         return error(predictions, truth, bool(self.signature.classes), weights)
@@ -107,6 +143,7 @@ class Model:
     def facts(self) -> list[str]:
         """The rule's size and errors, as sentences."""
         task, weighted = self.signature.task, " (weighted)" * self.is_weighted
+        detail = self.detail
         guess = "the majority class" if self.signature.classes else "the mean"
         lines = [
             f"Size: {self.point.n_nodes} nodes.",
@@ -114,9 +151,33 @@ class Model:
             f"on {self.n_rows:,} rows.",
         ]
         if (estimate := self.point.estimated_error) is not None:
-            lines.append(f"Held-out error{weighted}, estimated: {error_text(estimate, task)}.")
-        return [*lines, f"Always guessing {guess}: {error_text(self.baseline_error, task)}."]
+            text = estimate_text(estimate, detail.interval, self.held_out_by, task)
+            lines.append(f"Held-out error{weighted}, estimated: {text}.")
+        lines.append(f"Always guessing {guess}: {error_text(self.baseline_error, task)}.")
+        if metrics := detail.metrics:
+            rows = "training" if estimate is None else "held-out"
+            lines.append(f"On the {rows} rows: {summary(metrics)}.")
+            if (name := self.positive) is not None:
+                found, false = (percent(metrics[key][name]) for key in ("recall", "false_alarms"))
+                lines.append(f"It finds {found} of {name!r} there, with {false} false alarms.")
+        unnamed = [self.signature.class_names[index] for index in detail.unnamed]
+        return lines + never_named(unnamed, "on the training rows")
+
+    @property
+    def positive(self) -> str | None:
+        """The name of the class that a detector looks for."""
+        names = dict(zip(self.signature.classes, self.signature.class_names, strict=True))
+        return names.get(self.settings["positive"]) if "positive" in self.settings else None
 
 
 def error_text(value: float, task: str) -> str:
     return f"{value:.2%} wrong" if task == "classification" else f"{value:.5g} mean squared"
+
+
+def estimate_text(
+    error: float, interval: tuple[float, float] | None, held_out_by: str, task: str
+) -> str:
+    form = ".1%" if task == "classification" else ".3g"
+    ends = interval and " to ".join(format(end, form) for end in interval)
+    around = f" ({CONFIDENCE:.0%} interval {ends})" * bool(ends)
+    return error_text(error, task) + around + f", by {held_out_by}" * bool(held_out_by)

@@ -10,6 +10,8 @@ from rulec.errors import RulecError, suggestion
 from rulec.limits import MAX_CODONS
 
 METHODS = ("additive", "ge", "classic", "gail")
+ORDERS = ("auto", "time", "none")
+LOSSES = ("squared", "absolute", "huber", "poisson", "log")
 
 
 class Setting(NamedTuple):
@@ -20,10 +22,20 @@ class Setting(NamedTuple):
     defaults: dict[str, Any] | None = None
     """The methods that take the setting, with the default of each. None means all."""
     flag: str = ""
+    choices: tuple[str, ...] = ()
 
 
-def _setting(help: str, kind: type, *limits: float, flag: str = "", **defaults: Any) -> Any:
-    setting = Setting(help, kind, *limits)._replace(defaults=defaults or None, flag=flag)  # type: ignore[arg-type]
+def _setting(
+    help: str,
+    kind: type,
+    *limits: float,
+    flag: str = "",
+    choices: tuple[str, ...] = (),
+    **defaults: Any,
+) -> Any:
+    help += f" One of {', '.join(choices)}." * bool(choices)
+    setting = Setting(help, kind, *limits)  # type: ignore[arg-type]
+    setting = setting._replace(defaults=defaults or None, flag=flag, choices=choices)
     return field(default=None, metadata={"setting": setting})
 
 
@@ -31,7 +43,7 @@ def _setting(help: str, kind: type, *limits: float, flag: str = "", **defaults: 
 class Options:
     """None stands for the method's default."""
 
-    method: str | None = _setting(f"One of {', '.join(METHODS)}.", str)
+    method: str | None = _setting("How to search.", str, choices=METHODS)
     grammar: str | Path | None = _setting(
         "A shipped grammar's name, or a .bnf file.",
         str,
@@ -52,6 +64,22 @@ class Options:
     resume: bool = _setting("Go on from where the same fit was killed or stopped.", bool)
     class_weight: Any = _setting("`balanced` gives every class equal weight.", object)
     missing: Any = _setting("The table's own codes for a missing value.", object)
+    order: str | None = _setting(
+        "Whether rows are in time order, and so held out in blocks.", str, choices=ORDERS
+    )
+    cv: Any = _setting("A scikit-learn splitter, or a number of folds.", object)
+    loss: str | None = _setting(
+        "What a regression minimises.", str, choices=LOSSES, additive=None, ge=None, classic=None
+    )
+    positive: Any = _setting(
+        "The class to detect; of two, the rarer unless set.", object, additive=None, ge=None
+    )
+    recall: float | None = _setting(
+        "The share of positive rows to find.", float, 0, 1, additive=None, ge=None
+    )
+    false_alarms: float | None = _setting(
+        "The share of other rows that may raise an alarm.", float, 0, 1, additive=None, ge=None
+    )
     population: int = _setting(
         "Individuals in a generation.",
         int,
@@ -107,9 +135,7 @@ SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in 
 def resolved(options: Options) -> Options:
     """A checked copy, with the method's defaults filled in."""
     method = options.method or ("additive" if options.grammar is None else "ge")
-    if method not in METHODS:
-        hint = suggestion(str(method), METHODS) or f"; choose from {', '.join(METHODS)}"
-        raise RulecError(f"unknown method {method!r}{hint}")
+    _check_choice("method", method)
     values = {name: getattr(options, name) for name in SETTINGS}
     for name, setting in SETTINGS.items():
         if values[name] is None:
@@ -120,7 +146,21 @@ def resolved(options: Options) -> Options:
             )
         elif setting.kind in (int, float):
             values[name] = _number(name, values[name], setting)
+        elif setting.choices:
+            _check_choice(name, values[name])
+    n_aims = sum(values[name] is not None for name in ("recall", "false_alarms"))
+    if n_aims > 1:
+        raise RulecError("one threshold can meet a recall or a rate of false alarms, not both")
+    if options.positive is not None and not n_aims:
+        raise RulecError("a positive class needs a recall or a rate of false alarms to aim at")
     return replace(Options(**values), method=method)
+
+
+def _check_choice(name: str, value: object) -> None:
+    choices = SETTINGS[name].choices
+    if not isinstance(value, str) or value not in choices:
+        hint = suggestion(str(value), choices) or f"; choose from {', '.join(choices)}"
+        raise RulecError(f"unknown {name} {value!r}{hint}")
 
 
 def _number(name: str, value: Any, setting: Setting) -> object:

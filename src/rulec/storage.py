@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from rulec.errors import RulecError
 from rulec.files import PathLike, check_replaceable, read_bytes, write_atomically
 from rulec.limits import MAX_MODEL_BYTES, MAX_NODES
-from rulec.model import Model, Point
+from rulec.metrics import PER_CLASS, Metrics
+from rulec.model import Details, Model, Point
 from rulec.rule.node import Node, const, walk
 from rulec.rule.operators import OPERATORS
 from rulec.rule.rule import Function, Rule, Step
@@ -18,7 +19,7 @@ from rulec.rule.verify import verify
 from rulec.table.spread import SHARES, Spread
 from rulec.table.table import positional_names
 
-FORMAT, VERSION = "rulec model", 2
+FORMAT, VERSION = "rulec model", 3
 _FIELDS = {
     "feature": ("column",),
     "missing": ("column",),
@@ -48,8 +49,9 @@ def save(model: Model, path: PathLike) -> None:
         "baseline_error": model.baseline_error,
         "history": model.history,
         "spreads": [{"column": c, **spread._asdict()} for c, spread in model.spreads.items()],
+        "held_out_by": model.held_out_by,
         "chosen": model.chosen,
-        "front": [_point_data(point) for point in model.front],
+        "front": list(map(_point_data, model.front, model.details)),
     }
     document["checksum"] = checksum(document)
     lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
@@ -69,11 +71,12 @@ def checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()
 
 
-def _point_data(point: Point) -> dict[str, Any]:
+def _point_data(point: Point, details: Details) -> dict[str, Any]:
     rule = point.rule
     return {
         "training_error": point.training_error,
         "estimated_error": point.estimated_error,
+        **details._asdict(),
         "functions": [f._asdict() | {"body": _postfix(f.body)} for f in rule.functions],
         "steps": [
             step._asdict()
@@ -116,7 +119,9 @@ def load(path: PathLike) -> Model:
     try:
         if document.get("checksum") != checksum(document):
             raise RulecError("it was edited after it was saved")
-        return _model(_from_version_1(document) if version == 1 else document)
+        for migrate in (_from_version_1, _from_version_2)[int(document["version"]) - 1 :]:
+            document = migrate(document)
+        return _model(document)
     except RulecError as error:
         raise RulecError(f"{path} is damaged: {error}") from None
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
@@ -133,6 +138,14 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     has_names = [item["name"] for item in features] != positional_names(len(features))
     added = {"features": features, "has_names": has_names, "target_notation": {}}
     return document | {"signature": signature | added}
+
+
+def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
+    """It has no intervals or metrics, and its estimates all come from random rows."""
+    front = [
+        point | {"interval": None, "unnamed": [], "metrics": None} for point in document["front"]
+    ]
+    return document | {"front": front, "held_out_by": "random rows"}
 
 
 def _typed(value: Any, kind: type[T]) -> T:
@@ -184,6 +197,7 @@ def _model(document: dict[str, Any]) -> Model:
         raise ValueError
     model = Model(
         tuple(_point(item, signature) for item in document["front"]),
+        tuple(_details(item, signature) for item in document["front"]),
         0,
         _typed(document["settings"], dict),
         _typed(document["n_rows"], int),
@@ -191,6 +205,7 @@ def _model(document: dict[str, Any]) -> Model:
         {_typed(item["column"], int): _spread(item) for item in document["spreads"]},
         _typed(document["is_weighted"], bool),
         tuple(map(_finite, document["history"])),
+        _typed(document["held_out_by"], str),
     )
     if {column for point in model.front for column in point.rule.used_columns} != set(
         model.spreads
@@ -228,6 +243,25 @@ def _point(data: dict[str, Any], signature: Signature) -> Point:
         raise ValueError
     estimate = None if data["estimated_error"] is None else _finite(data["estimated_error"])
     return Point(rule, rule.size, _finite(data["training_error"]), estimate)
+
+
+def _details(data: dict[str, Any], signature: Signature) -> Details:
+    interval, metrics = data["interval"], data["metrics"]
+    unnamed = tuple(range(len(signature.classes)).index(index) for index in data["unnamed"])
+    return Details(
+        interval and (_finite(interval[0]), _finite(interval[1])),
+        unnamed,
+        metrics and _metrics(_typed(metrics, dict), signature),
+    )
+
+
+def _metrics(data: dict[str, Any], signature: Signature) -> Metrics:
+    def number(value: Any) -> float | None:
+        return None if value is None else _finite(value)
+
+    names = signature.class_names
+    tables = {key: {name: number(data[key][name]) for name in names} for key in PER_CLASS if names}
+    return {key: tables.get(key) or number(value) for key, value in data.items()}
 
 
 def _tree(words: list[Any]) -> Node:

@@ -2,32 +2,45 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Array, Floats
+from rulec.arrays import Array
 from rulec.errors import RulecError
-from rulec.fitting import fit, seed_of
+from rulec.fitting import dataset_for, fit, seed_of
 from rulec.jobs import run_jobs, working
+from rulec.metrics import Predictions
 from rulec.model import Model
-from rulec.options import Options
-from rulec.table.dataset import Selection, build_dataset
+from rulec.options import Options, resolved
+from rulec.search.run import Monitor
+from rulec.search.stats.detector import Detector
+from rulec.search.stats.estimates import Estimate, Units
+from rulec.search.stats.holdout import LOG_NOTICE, is_found_to_be_a_log, masks_of, stated_folds
+from rulec.search.stats.splits import RandomFolds, RecordFolds
+from rulec.table.dataset import Dataset, Selection, build_dataset
 from rulec.table.table import Table
 from rulec.table.target import Target, error
 from rulec.threads import Team, team_size, thread_count
 
+_ABSENT = -700.0  # The log odds of a class that a fold never saw.
+
 
 class Fold(NamedTuple):
     model: Model
-    predictions: Array
-    truth: Floats
+    predictions: Predictions
     seconds: float
     uncovered: Array | None
-    weights: Floats
+
+
+class CrossValidation(NamedTuple):
+    folds: list[Fold]
+    held_out_by: str
+    estimate: Estimate
+    baseline: float
 
 
 def splits(target: Target, folds: int, seed: int) -> Iterator[tuple[Array, Array]]:
@@ -46,26 +59,42 @@ def splits(target: Target, folds: int, seed: int) -> Iterator[tuple[Array, Array
 
 
 def run_fold(
-    table: Table, target: Target, selection: Selection, options: Options, train: Array, test: Array
+    table: Table,
+    target: Target,
+    selection: Selection,
+    options: Options,
+    train: Array,
+    test: Array,
+    validation: Table | None = None,
 ) -> Fold:
     started = time.perf_counter()
     known = target._replace(values=target.values[train])
     with Team(thread_count(options.n_jobs)):
-        data = build_dataset(table.rows(train), known, selection, class_weight=options.class_weight)
-    model = fit(data, options)
+        data = dataset_for(table.rows(train), known, options, selection)
+    model = fit(data, options, validation=validation, measures=False)
     seconds = time.perf_counter() - started
     held = table.rows(test)
-    predictions = answers_of(model, held, target)
-    weights = np.ones(len(held)) if held.weights is None else held.weights
-    return Fold(model, predictions, target.values[test], seconds, model.uncovered(held), weights)
+    return Fold(model, predictions_of(model, held, target, test), seconds, model.uncovered(held))
 
 
-def answers_of(model: Model, table: Table, target: Target) -> Array:
+def predictions_of(model: Model, held: Table, target: Target, rows: Array) -> Predictions:
     """In the target's terms. A fold may lack a rare class, which shifts its own indices."""
-    answers = model.predict(table)
+    own = model.predictions(held, target.values[rows])
     if not target.classes:
-        return answers
-    return np.take([target.classes.index(name) for name in model.signature.classes], answers)
+        return own
+    indices = np.array([target.classes.index(name) for name in model.signature.classes])
+    outputs = np.full((len(target.classes), len(held)), _ABSENT)
+    outputs[indices] = own.outputs - own.outputs.max(axis=0)
+    return own._replace(answers=indices[own.answers], outputs=outputs)
+
+
+def _outer_folds(
+    data: Dataset, target: Target, is_ordered: bool, n_folds: int, seed: int
+) -> RecordFolds:
+    if is_ordered or data.records.groups is not None:
+        return stated_folds(data, is_ordered, n_folds)
+    masks = masks_of(data, splits(target, n_folds, seed))
+    return RecordFolds.of(data, masks, None, RandomFolds.description)
 
 
 def cross_validate(
@@ -75,33 +104,65 @@ def cross_validate(
     options: Options,
     folds: int = 10,
     repeats: int = 1,
-    report: Callable[[int], None] = lambda _done: None,
-) -> list[Fold]:
-    """Folds run side by side in other processes, which share out the threads."""
-    first = seed_of(options.random_state)
-    seeds = [(first + repeat) % (1 << 32) for repeat in range(repeats)]
-    jobs = [
-        partial(_fold_job, table, target, selection, replace(options, random_state=seed), rows)
-        for seed in seeds
-        for rows in splits(target, folds, seed)
-    ]
+    monitor: Monitor | None = None,
+    validation: Table | None = None,
+) -> CrossValidation:
+    """Folds run side by side in other processes, which share out the threads. A wild target is
+    tested like any other, though no fold learns from it."""
+    monitor, first = monitor or Monitor(), seed_of(options.random_state)
+    data = build_dataset(
+        table, target, selection, class_weight=options.class_weight, keeps_wild_targets=True
+    )
+    # So that a fold with too few of a column's words does not take it for numbers.
+    categorical = [feature.name for feature in data.signature.features if feature.categories]
+    selection = replace(selection, categorical=categorical)
+    if is_found := is_found_to_be_a_log(data, options.order):
+        monitor.tell(LOG_NOTICE)
+    is_ordered, records = is_found or options.order == "time", data.records
+    if (detector := Detector.of(data, resolved(options))) is not None:
+        options = replace(options, positive=data.signature.classes[detector.positive])
+    options = replace(options, order="time" if is_ordered else "none")
+    jobs, tested = [], []
+    for seed in ((first + repeat) % (1 << 32) for repeat in range(repeats)):
+        outer = _outer_folds(data, target, is_ordered, folds, seed)
+        job = partial(_fold_job, table, target, selection, replace(options, random_state=seed))
+        for train, test in (pair for pair in outer.masks if all(side.any() for side in pair)):
+            jobs.append(partial(job, records.positions[train], records.positions[test], validation))
+            tested.append(records.ids[test])
+    if not jobs:
+        raise RulecError(f"{table.source} has too few distinct rows to hold any out")
     results: list[Fold] = []
     with working(thread_count(options.n_jobs), options.scheduler):
         for fold in run_jobs(jobs, prefer="processes"):
             results.append(fold)
-            report(len(results))
-    return results
+            monitor.show(len(results) / len(jobs), f"fold {len(results)}")
+    estimate = _estimate(pooled(results), np.concatenate(tested), outer.clusters)
+    return CrossValidation(results, outer.description, estimate, data.baseline)
+
+
+def _estimate(rows: Predictions, ids: Array, clusters: Array | None) -> Estimate:
+    """A row that is tested again, as a copy or in a repeat, is no new evidence."""
+    units = Units(rows.weights, np.ones(len(ids)), ids if clusters is None else clusters[ids])
+    return units.estimate(rows.errors())
 
 
 def _fold_job(
-    table: Table, target: Target, selection: Selection, options: Options, rows: tuple[Array, Array]
+    table: Table,
+    target: Target,
+    selection: Selection,
+    options: Options,
+    train: Array,
+    test: Array,
+    validation: Table | None,
 ) -> Fold:
     options = replace(options, n_jobs=team_size(), scheduler=None)
-    return run_fold(table, target, selection, options, *rows)
+    return run_fold(table, target, selection, options, train, test, validation)
+
+
+def pooled(folds: list[Fold]) -> Predictions:
+    return Predictions.joined([fold.predictions for fold in folds])
 
 
 def pooled_error(folds: list[Fold]) -> float:
-    predictions = np.concatenate([fold.predictions for fold in folds])
-    truth = np.concatenate([fold.truth for fold in folds])
-    weights = np.concatenate([fold.weights for fold in folds])
-    return error(predictions, truth, bool(folds[0].model.signature.classes), weights)
+    rows = pooled(folds)
+    return error(rows.answers, rows.truth, rows.has_classes, rows.weights)

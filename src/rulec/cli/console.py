@@ -13,6 +13,7 @@ from rulec.errors import listed
 
 if TYPE_CHECKING:
     from rulec.arrays import Array
+    from rulec.metrics import Metrics
     from rulec.search.run import Monitor
     from rulec.table.dataset import Dataset
 
@@ -61,6 +62,31 @@ def describe(data: "Dataset") -> None:
         notice(f"Left out ({reason}): {listed(names, 20)}.")
     if data.n_unlabelled:
         notice(f"Rows dropped for want of a target: {data.n_unlabelled:,}.")
+    notice(*data.notices)
+
+
+def class_lines(metrics: "Metrics | None") -> list[str]:
+    """Each class's measures, as an aligned table after a blank line."""
+    from rulec.metrics import class_table
+
+    if not (rows := class_table(metrics or {})):
+        return []
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "",
+        *("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows),
+    ]
+
+
+def metric_lines(metrics: "Metrics") -> list[str]:
+    from rulec.metrics import never_named, summary, unnamed_classes
+
+    overall = [f"{text[0].upper()}{text[1:]}." for text in [summary(metrics)] if text]
+    return [
+        *overall,
+        *never_named(unnamed_classes(metrics), "on these rows"),
+        *class_lines(metrics),
+    ]
 
 
 @contextmanager
@@ -90,7 +116,11 @@ def progress() -> Iterator["Monitor"]:
         monitor.is_interrupted = True
         signal.signal(signal.SIGINT, previous)
 
-    monitor = Monitor(show, lambda message: notice(f"Warning: {message}"))
+    def tell(message: str) -> None:
+        bar.clear()
+        notice(message)
+
+    monitor = Monitor(show, lambda message: tell(f"Warning: {message}"), tell)
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
         with bar:

@@ -2,13 +2,23 @@
 
 import os
 import time
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from rulec.cli.console import coverage, describe, json_option, notice, print_json, progress, wrote
-from rulec.cli.tables import Command, gap_codes, hints_of, reading_options
+from rulec.cli.console import (
+    class_lines,
+    coverage,
+    describe,
+    json_option,
+    metric_lines,
+    notice,
+    print_json,
+    progress,
+    wrote,
+)
+from rulec.cli.tables import Command, gap_codes, hints_of, reading_options, table_for
+from rulec.errors import RulecError
 from rulec.options import SETTINGS, Options, resolved
 
 if TYPE_CHECKING:
@@ -36,9 +46,15 @@ def table_options(command: Command) -> Command:
 
 
 def search_options(command: Command) -> Command:
-    kinds = {"random_state": int, "class_weight": click.Choice(["balanced"])}
+    kinds = {"random_state": int, "class_weight": click.Choice(["balanced"]), "positive": str}
+    command = click.option(
+        "--validation", metavar="FILE", help="Choose the size and estimate the error on this table."
+    )(command)
+    command = click.option(
+        "--group", metavar="COLUMN", help="Hold out whole subjects or recordings, named here."
+    )(command)
     for name, setting in reversed(SETTINGS.items()):
-        if name == "missing":  # Every command that reads a table has it.
+        if name in ("missing", "cv"):  # Every reader has the first, and only Python the second.
             continue
         defaults = (setting.defaults or {}).items()
         taken_by = ", ".join(m if value is None else f"{m}: {value}" for m, value in defaults)
@@ -61,9 +77,10 @@ class Loaded(NamedTuple):
     data: "Dataset"
 
 
-def load_data(path: str, given: dict[str, Any]) -> Loaded:
+def load_data(path: str, given: dict[str, Any], options: Options | None = None) -> Loaded:
     """Read a table as the options of `table_options` ask, and say what was read."""
-    from rulec.table.dataset import Selection, build_dataset, split_target
+    from rulec.fitting import dataset_for
+    from rulec.table.dataset import Selection, split_target
     from rulec.table.gaps import with_gap_codes
     from rulec.table.read import read_table
     from rulec.table.target import read_target, target_column
@@ -78,8 +95,15 @@ def load_data(path: str, given: dict[str, Any]) -> Loaded:
         lists = ([value] if value in whole.names else value.split(",") for value in values)
         return [item.strip() for each in lists for item in each if item.strip() != name]
 
-    selection = Selection(**{option: names(given[option]) for option in _COLUMN_CHOICES})
+    if (group := given.get("group")) is not None:
+        group = whole.names[whole.position(group)]
+    if group == name:
+        raise RulecError(f"{name} is the target, so it cannot also name the groups")
+    selection = Selection(
+        **{option: names(given[option]) for option in _COLUMN_CHOICES}, group=group
+    )
     labels = [
+        *filter(None, [group]),
         *selection.categorical,
         *selection.ignore,
         *[name] * (given["task"] == "classification"),
@@ -89,13 +113,18 @@ def load_data(path: str, given: dict[str, Any]) -> Loaded:
         notice(*whole.notices)
         target = read_target(whole, name, given["task"])
         table = split_target(whole, target)
-        data = build_dataset(table, target, selection, class_weight=given.get("class_weight"))
+        data = dataset_for(table, target, options or Options(), selection)
     describe(data)
     return Loaded(table, target, selection, data)
 
 
+def _validation_table(data: "Dataset", given: dict[str, Any]) -> "Table | None":
+    path = given["validation"]
+    return None if path is None else table_for(data.signature, data.usable, path, given)
+
+
 def _options(given: dict[str, Any]) -> Options:
-    options = resolved(Options(**{name: given[name] for name in SETTINGS}))
+    options = resolved(Options(**{name: given[name] for name in SETTINGS.keys() & given}))
     if (options.n_jobs or 0) > 0:  # polars reads this when it is imported.
         os.environ.setdefault("POLARS_MAX_THREADS", str(options.n_jobs))
     return options
@@ -103,14 +132,24 @@ def _options(given: dict[str, Any]) -> Options:
 
 def print_model(model: "Model", as_json: bool, **extra: object) -> None:
     if not as_json:
-        click.echo("\n".join([str(model.rule), "", *model.facts()]))
+        click.echo(
+            "\n".join([str(model.rule), "", *model.facts(), *class_lines(model.detail.metrics)])
+        )
         return
-    front = [point._asdict() | {"rule": str(point.rule)} for point in model.front]
+    front = [
+        point._asdict() | {"rule": str(point.rule), "interval": details.interval}
+        for point, details in zip(model.front, model.details, strict=True)
+    ]
+    detector = {"positive": model.positive, "threshold": model.rule.threshold}
     print_json(
         {
             "method": model.settings["method"],
             "task": model.signature.task,
             **front[model.chosen],
+            "held_out_by": model.held_out_by or None,
+            **(model.detail.metrics or {}),
+            "never_named": [model.signature.class_names[k] for k in model.detail.unnamed],
+            **({} if model.positive is None else detector),
             "baseline_error": model.baseline_error,
             "n_rows": model.n_rows,
             "features_used": [model.signature.features[c].name for c in model.rule.used_columns],
@@ -165,10 +204,11 @@ def fit(data: str, **given: Any) -> None:
 
     options = _options(given)
     check_outputs(given)
-    dataset = load_data(data, given).data
+    dataset = load_data(data, given, options).data
+    validation = _validation_table(dataset, given)
     started = time.perf_counter()
     with progress() as monitor:
-        model = fitting.fit(dataset, options, monitor)
+        model = fitting.fit(dataset, options, monitor, validation=validation)
     if monitor.was_cut_short:
         cause = "Interrupted" if monitor.is_interrupted else "Out of time"
         notice(f"{cause}: this is the best rule so far.")
@@ -186,23 +226,27 @@ def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None
     """Measure the error on held-out rows by cross-validation."""
     from statistics import median
 
-    from rulec.model import error_text
-    from rulec.validation import cross_validate, pooled_error
+    from rulec.metrics import measure
+    from rulec.model import error_text, estimate_text
+    from rulec.validation import cross_validate, pooled, pooled_error
 
     options = _options(given)
-    table, target, selection, dataset = load_data(data, given)
-    # So that a fold with too few of a column's words does not take it for numbers.
-    categorical = [feature.name for feature in dataset.signature.features if feature.categories]
-    selection = replace(selection, categorical=categorical)
+    table, target, selection, dataset = load_data(data, given, options)
+    validation = _validation_table(dataset, given)
     with progress() as monitor:
+        show = monitor.show
 
-        def report(done: int) -> None:
-            monitor.show(done / (folds * repeats), f"fold {done}")
+        def show_or_stop(share: float, status: str) -> None:
+            show(share, status)
             if monitor.is_interrupted:
                 raise click.Abort
 
-        results = cross_validate(table, target, selection, options, folds, repeats, report)
+        monitor.show = show_or_stop
+        results, held_out_by, (_, low, high), baseline = cross_validate(
+            table, target, selection, options, folds, repeats, monitor, validation
+        )
     task, error = dataset.signature.task, pooled_error(results)
+    metrics = measure(pooled(results), list(map(str, target.classes)))
     nodes = median(fold.model.point.n_nodes for fold in results)
     extra, lines = coverage([fold.uncovered for fold in results])
     if as_json:
@@ -211,8 +255,10 @@ def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None
             for f in results
         ]
         summary = {"method": options.method, "task": task, "error": error, "median_nodes": nodes}
-        print_json(summary | extra | {"baseline_error": dataset.baseline, "folds": each})
+        how = {"interval": (low, high), "held_out_by": held_out_by}
+        print_json(summary | how | metrics | extra | {"baseline_error": baseline, "folds": each})
     else:
-        click.echo(f"Held-out error over {len(results)} folds: {error_text(error, task)}.")
-        click.echo(f"Always guessing: {error_text(dataset.baseline, task)}.")
-        click.echo("\n".join([f"Median size: {nodes:g} nodes.", *lines]))
+        text = estimate_text(error, (low, high), held_out_by, task)
+        click.echo(f"Held-out error over {len(results)} folds: {text}.")
+        click.echo(f"Always guessing: {error_text(baseline, task)}.")
+        click.echo("\n".join([f"Median size: {nodes:g} nodes.", *lines, *metric_lines(metrics)]))

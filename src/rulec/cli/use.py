@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rulec.cli.console import coverage, json_option, notice, print_json, wrote
+from rulec.cli.console import coverage, json_option, metric_lines, notice, print_json, wrote
 from rulec.cli.tables import batches_for, reading_options, table_for
 from rulec.native.footprint import TARGETS, footprint
 
 if TYPE_CHECKING:
     from rulec.model import Model
+    from rulec.table.table import Table
 
 model_argument = click.argument("model_path", metavar="MODEL.json")
 point_option = click.option("--point", type=int, help="Use this point of the front.")
@@ -21,6 +22,10 @@ def open_model(path: str, point: int | None) -> "Model":
     from rulec import storage
 
     return storage.load(path).at_point(point)
+
+
+def _table(model: "Model", path: str, given: dict[str, Any]) -> "Table":
+    return table_for(model.signature, model.rule.used_columns, path, given)
 
 
 @click.command()
@@ -88,21 +93,25 @@ def predict(
 @json_option
 def score(model_path: str, data: str, point: int | None, as_json: bool, **given: Any) -> None:
     """Measure a model's error on a table."""
+    from rulec.metrics import measure
     from rulec.model import error_text
+    from rulec.table.schema import labelled_rows
 
     model = open_model(model_path, point)
-    table = table_for(model, data, given)
-    labelled, truth = model.labelled(table)
-    predictions, (extra, lines) = model.predict(labelled), coverage([model.uncovered(labelled)])
-    task, error = model.signature.task, model.error(predictions, truth, labelled.weights)
+    table = _table(model, data, given)
+    labelled, truth = labelled_rows(table, model.signature)
+    rows, (extra, lines) = model.predictions(labelled, truth), coverage([model.uncovered(labelled)])
+    task, error = model.signature.task, model.error(rows.answers, truth, rows.weights)
+    metrics = measure(rows, model.signature.class_names)
     if len(truth) < len(table):
         notice(f"Rows dropped for want of a target: {len(table) - len(truth):,}.")
     if model.signature.classes and (unseen := int((truth < 0).sum())):
         notice(f"Rows of a class that the rule never saw, counted as wrong: {unseen:,}.")
     if as_json:
-        print_json({"task": task, "n_rows": len(truth), "error": error, **extra})
+        print_json({"task": task, "n_rows": len(truth), "error": error, **metrics, **extra})
     else:
-        click.echo("\n".join([f"Error: {error_text(error, task)} on {len(truth):,} rows.", *lines]))
+        click.echo(f"Error: {error_text(error, task)} on {len(truth):,} rows.")
+        click.echo("\n".join([*lines, *metric_lines(metrics)]))
 
 
 @click.command()
@@ -110,6 +119,7 @@ def score(model_path: str, data: str, point: int | None, as_json: bool, **given:
 @click.option("-o", "--output", required=True, metavar="PATH/NAME", help="Write NAME.c and NAME.h.")
 @click.option("--type", "kind", type=click.Choice(["double", "float", "int32"]), default="double")
 @click.option("--probabilities", is_flag=True, help="Add NAME_predict_proba.")
+@click.option("--scores", is_flag=True, help="Add the raw scores, as a detector always has.")
 @click.option("--header-only", is_flag=True, help="Put everything in NAME.h.")
 @click.option("--self-test", is_flag=True, help="Write NAME_test.c, to run on the device.")
 @click.option("--data", help="Check the C on this table, in place of made-up rows.")
@@ -131,8 +141,8 @@ def export(
     from rulec.exporting.files import export_of, write_export
 
     model = open_model(model_path, point)
-    table = None if data is None else table_for(model, data, given)
-    flags = {name: given[name] for name in ("probabilities", "header_only", "self_test")}
+    table = None if data is None else _table(model, data, given)
+    flags = {name: given[name] for name in ("probabilities", "header_only", "self_test", "scores")}
     entry = "rule_predict_proba" if flags["probabilities"] else "rule_predict"
     for target in targets:
         flash, stack = footprint(
@@ -155,5 +165,5 @@ def report(model_path: str, data: str, output: str, point: int | None, **given: 
     from rulec.report.page import write_report
 
     model = open_model(model_path, point)
-    write_report(model, table_for(model, data, given), output)
+    write_report(model, _table(model, data, given), output)
     wrote(output)

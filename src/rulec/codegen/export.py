@@ -6,7 +6,7 @@ from textwrap import wrap
 from typing import NamedTuple
 
 from rulec.arrays import Floats
-from rulec.codegen.expression import REALS
+from rulec.codegen.expression import REALS, Real
 from rulec.codegen.fixed.converter import MOST, scaled
 from rulec.codegen.fixed.integers import IntegerRule, to_integers
 from rulec.codegen.guarded import GuardedWriter
@@ -26,6 +26,8 @@ class Style:
     type: str = "double"
     probabilities: bool = False
     header_only: bool = False
+    scores: bool = False
+    """Whether callers can get the raw scores."""
     facts: Sequence[str] = ()
     """Lines for the header's comment."""
     spreads: Mapping[int, Spread] = field(default_factory=dict)
@@ -65,6 +67,8 @@ def check_style(rule: Rule, style: Style) -> None:
         raise RulecError(f"the type must be one of {', '.join(REALS)}, not {style.type!r}")
     if style.probabilities and not rule.signature.classes:
         raise RulecError("a regression has no probabilities")
+    if style.scores and not rule.score_names:
+        raise RulecError("this rule does not decide by scores, so it has none to return")
 
 
 def export(rule: Rule, name: str, style: Style | None = None) -> Export:
@@ -96,12 +100,14 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
         "classes": writer.classes,
         "labels": [string_literal(text) for text in signature.class_names],
         "enums": writer.enums(),
-        "scales": _scales(integers, writer) if integers else [],
+        "scales": _scales(integers, writer, style.scores) if integers else [],
         "plain": _functions(rule, writer, style),
         "guarded": is_guarded and _functions(rule, GuardedWriter(rule, real, prefix), style),
         "why_not_float": style.why_not_float
         and string_literal(f"{name} needs a 64-bit double: in 32 bits, {style.why_not_float}"),
         "probabilities": style.probabilities,
+        "gives_scores": style.scores,
+        "threshold": _threshold(rule, real, integers) if style.scores else None,
         "shares": [
             [real.literal(scaled(share, 16) if integers else share) for share in row]
             for row in rule.shares
@@ -113,14 +119,22 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
 
 def _functions(rule: Rule, writer: RuleWriter, style: Style) -> dict[str, object]:
     body, result = writer.body()
-    scores = [] if rule.shares else [writer.variable(score) for score in rule.score_names]
+    has_softmax = style.probabilities and rule.has_log_odds
+    scores = [writer.variable(s) for s in rule.score_names if has_softmax or style.scores]
     return {
         "body": body,
         "result": result,
         "scores": ["0", *scores] if len(scores) == 1 else scores,
-        "softmax": writer.softmax() if style.probabilities and scores else None,
+        "softmax": writer.softmax() if has_softmax else None,
+        "likeliest": writer.infix("gt", "p[1]", "0") if has_softmax and rule.threshold else "best",
         "definitions": writer.definitions,
     }
+
+
+def _threshold(rule: Rule, real: Real, integers: IntegerRule | None) -> str | None:
+    if (threshold := rule.threshold) is None:
+        return None
+    return real.literal(scaled(threshold, integers.output_shift) if integers else threshold)
 
 
 def _summary(rule: Rule, facts: Sequence[str]) -> list[str]:
@@ -132,8 +146,10 @@ def _summary(rule: Rule, facts: Sequence[str]) -> list[str]:
     return [comment_text(line) for line in lines]
 
 
-def _scales(integers: IntegerRule, writer: RuleWriter) -> list[tuple[str, int, str]]:
-    """A macro's name, its value and a note, for each input and for a regression's output."""
+def _scales(
+    integers: IntegerRule, writer: RuleWriter, gives_scores: bool
+) -> list[tuple[str, int, str]]:
+    """A macro's name, its value and a note, for each input and for the value or the scores."""
     scales = []
     for column, shift in integers.input_shifts.items():
         name = writer.names.new(
@@ -142,6 +158,8 @@ def _scales(integers: IntegerRule, writer: RuleWriter) -> list[tuple[str, int, s
         low, high = map(number_text, integers.ranges[column])
         whole = "whole numbers only, unscaled; " * (column in integers.whole_columns)
         scales.append((name, shift, f"{whole}{low} to {high}"))
+    if gives_scores:
+        scales.append((f"{writer.macro}_SCORE_SHIFT", integers.output_shift, "the scores"))
     if not writer.classes:
         most = f"{MOST * integers.output_unit:.6g}"
         scales.append(

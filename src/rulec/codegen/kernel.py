@@ -1,6 +1,7 @@
 """The search kernel's source, for the operators and functions that a grammar uses."""
 
 from math import factorial
+from typing import NamedTuple
 
 from rulec.codegen.expression import CWriter, Real
 from rulec.codegen.names import Names
@@ -13,7 +14,43 @@ from rulec.rule.operators import CHOICE, COMPARISON, OPERATORS, POWER
 LANES, SAMPLE, QUANTILES, BLOCK = 16, 32, 256, 512
 MAX_CODE, MAX_FITTED, CACHE_ENTRIES = 1024, 24, 1 << 18
 TASKS = ("MAP", "SCORE", "VALUES", "STANDARD", "NORMAL", "DECODE")
-LOSSES = ("SQUARED", "MISSES", "LOGISTIC")
+
+
+class KernelLoss(NamedTuple):
+    """In C, of a row's value v and target t. The job's parameters are unit, floor and offset."""
+
+    setup: str
+    loss: str
+    root: str = "0"
+    """The root of half the loss's curvature by v."""
+    residual: str = "0"
+    """Half the loss's slope by v, over `root`."""
+
+
+# Below the floor, where a logarithm has no value, these losses go on along a parabola.
+LOSSES = {
+    "SQUARED": KernelLoss("e = (v - t) * unit", "e * e", "unit", "e"),
+    "HUBER": KernelLoss(
+        "e = (v - t) * unit, q = fabsf(e) > floor ? fabsf(e) : floor",
+        "(e * e / q + q - floor) / 2", "unit / sqrtf(q)", "e / sqrtf(q)",
+    ),
+    "SQUARED_LOG": KernelLoss(
+        "q = v + offset > floor ? v + offset : floor, "
+        "e = (lane_log(q) + (v + offset - q) / q - lane_log(t + offset)) * unit",
+        "e * e", "unit / q", "e",
+    ),
+    "POISSON": KernelLoss(
+        "q = v > floor ? v : floor, e = (q - t - t * lane_log(q / (t > floor ? t : floor))) * 2",
+        "fabsf(e + (v - q) / q * (v + q - 2 * t)) * unit",
+        "sqrtf(unit / q)", "(v - t) * sqrtf(unit / q)",
+    ),
+    "LOGISTIC": KernelLoss(
+        "q = lane_exp(-fabsf(v)), e = (v * t < 0 ? 1 : q) / (1 + q)",
+        "(v * t < 0 ? fabsf(v) : v - v) + lane_log(1 + q)",
+        "sqrtf(e * (1 - e) + 1e-3f)", "-t * e / sqrtf(e * (1 - e) + 1e-3f)",
+    ),
+    "MISSES": KernelLoss("e = (v <= low[row]) | (v > high[row])", "v - v + e"),
+}  # fmt: skip
 
 _LANE = Real("float", "f", lambda name: f"lane_{name}")
 _TAYLOR = {
@@ -44,6 +81,7 @@ def kernel_source(tables: Tables, with_slopes: bool) -> str:
     return render(
         "kernel.c",
         ops=ops,
+        losses=LOSSES,
         constants=constants,
         definitions=writer.definitions,
         taylor=_TAYLOR,

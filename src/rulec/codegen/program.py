@@ -27,10 +27,13 @@ class RuleWriter(CWriter):
     def __init__(self, rule: Rule, real: Real, prefix: str) -> None:
         public = (
             f"{prefix}_{name}"
-            for name in ("predict", "predict_proba", "scores", "label", "self_test")
+            for name in ("predict", "predict_proba", "score", "scores", "label", "self_test")
         )
         super().__init__(
-            real, prefix, rule.functions, Names(*public, SCORE, f"{prefix.upper()}_MISSING")
+            real,
+            prefix,
+            rule.functions,
+            Names(*public, SCORE, f"{prefix.upper()}_MISSING", f"{prefix.upper()}_THRESHOLD"),
         )
         self.rule, self.macro = rule, prefix.upper()
         features = rule.signature.features
@@ -154,10 +157,10 @@ class RuleWriter(CWriter):
         return f"{finite}({value}, {real.literal(fill)})"
 
     def softmax(self) -> tuple[str, str]:
-        """The odds of class k against `best`, whose score is `top`; and their share of `total`."""
+        """Class k's odds against the likeliest, whose score is `top`; and its share of `total`."""
         exp = self.real.library_name("exp")
         is_behind = self.infix("le", lead := self.infix("sub", "p[k]", "top"), "0")
-        return f"k == best ? 1 : {is_behind} ? {exp}({lead}) : 0", "p[k] / total"
+        return f"k == likeliest ? 1 : {is_behind} ? {exp}({lead}) : 0", "p[k] / total"
 
     def body(self) -> tuple[list[str], str]:
         """The statements, and the expression to return."""

@@ -87,6 +87,7 @@ class Checker:
         model, trials, notices = self.model, self.trials, []
         made = ", ".join(f"{key} {value}" for key, value in model.settings.items())
         style = replace(style, facts=[*model.facts(), f"Made with {made}."], spreads=model.spreads)
+        style = replace(style, scores=style.scores or model.positive is not None)
         cause: Cause = double_cause
         if style.type == "int32":
             integers = agreeing_integers(self.judge, self.sampler, self.made_up)

@@ -41,6 +41,7 @@ def write_export(
     probabilities: bool = False,
     header_only: bool = False,
     self_test: bool = False,
+    scores: bool = False,
     table: Table | None = None,
     report: Callable[[str], None] = lambda _message: None,
 ) -> list[Path]:
@@ -53,7 +54,7 @@ def write_export(
         if self_test:
             raise RulecError("a self-test needs a C compiler; install one, or set CC") from None
         has_compiler = False
-    style = Style(type, probabilities, header_only)
+    style = Style(type, probabilities, header_only, scores)
     code, elite, notices = checked_export(model, paths[".h"].stem, style, table, has_compiler)
     unbuilt = "The C was not run, since there is no C compiler. Its arithmetic passes in NumPy."
     for notice in notices if elite else [unbuilt, *notices]:

@@ -83,7 +83,8 @@ class Rows:
         self.weights = self.pad(weights)
         self.weights[self.count :] = 0
         self.target = self.low = self.high = np.zeros(self.padded, np.float32)
-        self.loss, self.unit = "SQUARED", 1.0
+        self.loss = "SQUARED"
+        self.parameters: Sequence[float] = (1,)
         for index, values in enumerate(inputs):
             self.set_input(index, values)
 
@@ -98,9 +99,14 @@ class Rows:
             np.arange(QUANTILES) * (len(ordered) - 1) // (QUANTILES - 1)
         ]
 
-    def aim_at_values(self, target: Floats) -> None:
-        """The loss is the squared error, in units of the target's spread."""
-        self.target, self.unit = self.pad(target), 1 / (float(np.std(target)) or 1)
+    @property
+    def aims_at_values(self) -> bool:
+        return self.loss not in ("MISSES", "LOGISTIC")
+
+    def aim_at_values(
+        self, target: Floats, loss: str = "SQUARED", parameters: Sequence[float] = (1,)
+    ) -> None:
+        self.target, self.loss, self.parameters = self.pad(target), loss, parameters
 
     def aim_at_intervals(self, target: Floats, low: Floats, high: Floats) -> None:
         """The loss counts the values outside (low, high]."""
@@ -152,7 +158,7 @@ class Kernel:
         _point(job, {name: getattr(self.tables, name) for name in _TABLE_FIELDS})
         _point(job, {name: getattr(rows, name) for name in _ROW_FIELDS})
         job.stride = job.rows = rows.padded
-        job.loss, job.unit = LOSSES.index(rows.loss), rows.unit
+        job.loss, job.parameters = list(LOSSES).index(rows.loss), list(rows.parameters)
 
     def __reduce__(self) -> tuple[object, ...]:
         state = (self.passes, self.max_size, self._scores is not None)

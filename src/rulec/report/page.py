@@ -7,11 +7,13 @@ from rulec.codegen.export import MARK
 from rulec.codegen.templates import render
 from rulec.exporting.files import export_of
 from rulec.files import PathLike, check_replaceable, write_atomically
+from rulec.metrics import class_table, measure, never_named, summary, unnamed_classes
 from rulec.model import Model, error_text
 from rulec.report import chart as layout
 from rulec.report.chart import Series, chart
+from rulec.report.curves import curve_charts
 from rulec.report.effects import Effect, Probe
-from rulec.table.schema import encode
+from rulec.table.schema import encode, labelled_rows
 from rulec.table.table import Table
 
 _MOST_DOTS = 1000
@@ -20,8 +22,9 @@ _MOST_DOTS = 1000
 def write_report(model: Model, table: Table, path: PathLike) -> None:
     check_replaceable(path, f"<!-- {MARK}")
     signature, rule = model.signature, model.rule
-    table, truth = model.labelled(table)
-    predictions = model.predict(table)
+    table, truth = labelled_rows(table, signature)
+    rows = model.predictions(table, truth)
+    predictions, metrics = rows.answers, measure(rows, signature.class_names)
     probe = Probe(rule, encode(table, signature, rule.used_columns))
     effects, names = probe.effects(), [feature.name for feature in signature.features]
     pairs = probe.interactions([effect.column for effect in effects])
@@ -34,6 +37,9 @@ def write_report(model: Model, table: Table, path: PathLike) -> None:
         signature=signature,
         rule=str(rule),
         facts=[*model.facts(), f"On this report's {len(truth):,} rows: {error}."],
+        measures=[f"{summary(metrics)}.", *never_named(unnamed_classes(metrics), "on these rows")],
+        class_table=class_table(metrics),
+        curves=curve_charts(rows, signature.class_names) if signature.classes else [],
         search=_search_charts(model),
         confusion=_confusion(predictions, truth, len(signature.classes))
         if signature.classes

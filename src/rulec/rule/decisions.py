@@ -10,9 +10,9 @@ from rulec.rule.rule import CLASS, SCORE, VALUE, Step
 from rulec.rule.signature import Signature
 
 
-def by_sign(expression: Node) -> Step:
-    """The second of two classes where the expression is true or positive."""
-    condition = expression if is_truth(expression) else apply("gt", expression, const(0))
+def by_sign(expression: Node, threshold: float = 0) -> Step:
+    """The second of two classes where the expression is true, or above the threshold."""
+    condition = expression if is_truth(expression) else apply("gt", expression, const(threshold))
     return Step(CLASS, apply("if", condition, label(1), label(0)))
 
 

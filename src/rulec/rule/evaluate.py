@@ -107,13 +107,33 @@ def _run_in_blocks(rule: Rule, columns: Columns) -> Iterator[dict[str, Floats]]:
         yield run(rule, [column[start : start + _BLOCK_ROWS] for column in columns]).variables
 
 
-def predict(rule: Rule, columns: Columns) -> Array:
-    """Class indices, or finite values."""
-    name = rule.steps[-1].name
-    answers = np.concatenate([block[name] for block in _run_in_blocks(rule, columns)])
+def _answers(rule: Rule, variables: dict[str, Floats]) -> Array:
+    answers = variables[rule.steps[-1].name]
     if rule.signature.classes:
         return answers.astype(np.intp)
     return np.where(np.isfinite(answers), answers, rule.signature.fallback)
+
+
+def predict(rule: Rule, columns: Columns) -> Array:
+    """Class indices, or finite values."""
+    return np.concatenate([_answers(rule, block) for block in _run_in_blocks(rule, columns)])
+
+
+def answers_and_outputs(rule: Rule, columns: Columns) -> tuple[Array, Floats]:
+    """`predict`, and what lies behind it: each class's finite log odds by rows, or the values."""
+    blocks = [(_answers(rule, b), _scores(rule, b)) for b in _run_in_blocks(rule, columns)]
+    answers, scores = (np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True))
+    if rule.shares:
+        return answers, np.log(np.maximum(rule.shares, 1e-300)).T[:, answers]
+    if not rule.score_names:
+        return answers, answers[None]
+    return answers, np.nan_to_num(scores, nan=-1e300).clip(-1e300, 1e300)
+
+
+def _scores(rule: Rule, variables: dict[str, Floats]) -> Floats:
+    """With zeros for the first of two classes."""
+    scores = [variables[name] for name in rule.score_names]
+    return np.array([np.zeros_like(scores[0]), *scores] if len(scores) == 1 else scores)
 
 
 def reaches_else(rule: Rule, columns: Columns) -> Array:
@@ -133,14 +153,14 @@ def probabilities(rule: Rule, columns: Columns) -> Floats:
 
 
 def _softmax(rule: Rule, variables: dict[str, Floats]) -> Floats:
-    scores = np.array([variables[name] for name in rule.score_names])
-    if len(scores) == 1:
-        scores = np.vstack([np.zeros_like(scores), scores])
-    predicted = variables[rule.steps[-1].name].astype(np.intp)
+    scores = _scores(rule, variables)
+    # Of two classes, a threshold may predict the less likely.
+    is_binary = len(rule.score_names) == 1
+    likeliest = (scores[1] > 0 if is_binary else variables[rule.steps[-1].name]).astype(np.intp)
     with np.errstate(all="ignore"):
-        odds = np.exp(scores - np.take_along_axis(scores, predicted[None], axis=0))
-    # A score that is not finite leaves the predicted class, and only it, in the running.
+        odds = np.exp(scores - np.take_along_axis(scores, likeliest[None], axis=0))
+    # A score that is not finite leaves the likeliest class, and only it, in the running.
     odds[np.isnan(odds)] = 0
-    np.put_along_axis(odds, predicted[None], 1, axis=0)
+    np.put_along_axis(odds, likeliest[None], 1, axis=0)
     shares: Floats = (odds / odds.sum(axis=0)).T
     return shares

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rulec.rule.node import Node, apply, columns_in, const, label, named, size, walk
+from rulec.rule.node import Node, columns_in, label, named, size, walk
 from rulec.rule.signature import Signature
 
 VALUE, CLASS, SCORE = "value", "class", "score"
@@ -87,9 +87,21 @@ class Rule:
         """The log odds that decide the class: one per class, one for two classes, or none."""
         if self.steps[-1] == Step(CLASS, Node("argmax")):
             return [score_name(index) for index in range(len(self.signature.classes))]
-        by_sign = apply("if", apply("gt", named(SCORE), const(0)), label(1), label(0))
-        is_binary = len(self.signature.classes) == 2
-        return [SCORE] if is_binary and self.steps[-1] == Step(CLASS, by_sign) else []
+        return [] if self.threshold is None else [SCORE]
+
+    @property
+    def has_log_odds(self) -> bool:
+        """Whether its probabilities come from its scores."""
+        return bool(self.score_names) and not self.shares
+
+    @property
+    def threshold(self) -> float | None:
+        """Above this `score`, the answer is the second of two classes."""
+        match self.steps[-1]:
+            case Step(_, Node("if", (Node("gt", (left, Node("const") as cut)), *ends)), None):
+                is_binary = len(self.signature.classes) == 2 and ends == [label(1), label(0)]
+                return cut.value if is_binary and left == named(SCORE) else None
+        return None
 
     def mapped(self, change: Callable[[Node], Node]) -> "Rule":
         return replace(self, steps=tuple(step.mapped(change) for step in self.steps))

@@ -24,14 +24,12 @@ from rulec.search.genome.sentence import (
     plain_constants,
     rule_of,
 )
-from rulec.search.numbering import number_classes
+from rulec.search.numbering import aim_at_numbers, number_classes
 from rulec.search.run import Candidate, Outcome, Run
-from rulec.search.stats.objective import LAW
-from rulec.search.stats.safety import clamping_step, near_ranges, target_limits
-from rulec.search.stats.splits import capped
+from rulec.search.stats.loss import LAW
+from rulec.search.stats.safety import clamping_step, is_tame, near_ranges, target_limits
 from rulec.table.dataset import Dataset
 
-_MOST_ROWS = 10_000
 _LEAST_CLAMPED_NODES = 10  # The shortest if / else, and a clamp.
 _MOST_REACH = 10  # Of an unclamped rule near its data, in ranges of the targets.
 _ELITES = 8  # From the last generation, and as many again from those that once led.
@@ -44,11 +42,15 @@ def search(run: Run) -> Outcome:
 
 def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
     """The elites at each of these generations, and when the search is cut short."""
-    data, options = capped(run.data, _MOST_ROWS), run.options
+    data, options = run.plan.data, run.options
     tables = tables_for(run)
     numbers = (run.start and numbers_in(run.start)) or number_classes(data)
-    rows = Rows(input_values(tables.inputs, data, numbers), len(tables.inputs), data.weights)
-    rows.aim_at_values(np.take(numbers, data.target) if numbers else data.target)
+    rows = Rows(
+        input_values(tables.inputs, data, numbers),
+        len(tables.inputs),
+        data.weights / data.weights.sum(),
+    )
+    aim_at_numbers(rows, data, numbers, run.loss)
     has_decision = numbers and all(node.op != "label" for node in tables.inputs)
     kernel = Kernel(library_for(run, tables), rows)
     kernel.passes = options.passes
@@ -76,11 +78,11 @@ def _bounded(rule: Rule, data: Dataset, max_nodes: int) -> Rule | None:
         bounds(rule.steps[0].value, near_ranges(data), rule.functions),
         target_limits(data),
     )
+    assert limits
     if limits[0] <= low and high <= limits[1]:
         return rule
     clamped = replace(rule, steps=(*rule.steps, clamping_step(limits)))
-    is_tame = high - low <= _MOST_REACH * np.ptp(data.target)
-    if is_tame and (
+    if is_tame((low, high), float(np.ptp(data.target)), _MOST_REACH) and (
         clamped.size > max_nodes or data.error(predict(rule, data.columns)) < LAW * data.baseline
     ):
         return rule

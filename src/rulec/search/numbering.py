@@ -1,8 +1,12 @@
 """Classes on one number line."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from rulec.native.kernel import Rows
 from rulec.search.genome.language import category_inputs, input_values, numeric_inputs
+from rulec.search.stats.loss import Loss, RegressionLoss, Squared
 from rulec.table.dataset import Dataset
 
 
@@ -25,3 +29,18 @@ def number_classes(data: Dataset) -> list[float]:
     position = whitened @ direction
     position *= np.sign(position[np.abs(position).argmax()]) or 1
     return [float(rank) for rank in position.argsort().argsort()]
+
+
+def as_regression(
+    data: Dataset, numbers: list[float], loss: Loss
+) -> tuple[Dataset, RegressionLoss]:
+    """What a rule that gives one number aims at: the target, or else its class's number."""
+    if isinstance(loss, RegressionLoss):
+        return data, loss
+    target = np.take(numbers, data.target)
+    return replace(data, target=target), Squared(unit=float(target.std()) or 1.0)
+
+
+def aim_at_numbers(rows: Rows, data: Dataset, numbers: list[float], loss: Loss) -> None:
+    data, loss = as_regression(data, numbers, loss)
+    rows.aim_at_values(data.target, loss.kernel_name, loss.kernel_parameters())

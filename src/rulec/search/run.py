@@ -11,6 +11,10 @@ from rulec.limits import MAX_NODES
 from rulec.options import Options
 from rulec.rule.rule import Rule
 from rulec.search.checkpoints import Checkpoints
+from rulec.search.plan import Plan
+from rulec.search.stats.detector import Detector
+from rulec.search.stats.loss import Loss
+from rulec.search.stats.selection import Curve
 from rulec.table.dataset import Dataset
 
 T = TypeVar("T")
@@ -23,6 +27,8 @@ class Monitor:
     show: Callable[[float, str], None] = lambda _share, _status: None
     """Called with the share of the search that is done, and a few words."""
     warn: Callable[[str], None] = lambda _message: None
+    tell: Callable[[str], None] = lambda _message: None
+    """Called with a notice of something that was decided for the user."""
     deadline: float = inf
     is_interrupted: bool = False
     was_cut_short: bool = False
@@ -71,24 +77,38 @@ def _detached(deadline: float, is_interrupted: bool) -> Monitor:
 
 
 class Run(NamedTuple):
-    data: Dataset
+    plan: Plan
+    loss: Loss
     options: Options
     seed: int
     monitor: Monitor
     start: Rule | None = None
+    detector: Detector | None = None
+
+    @property
+    def data(self) -> Dataset:
+        """Every row. The plan has those to search on."""
+        return self.plan.whole
 
     @property
     def max_nodes(self) -> int:
         return min(self.options.max_nodes or MAX_NODES, MAX_NODES)
 
+    @property
+    def reserved_nodes(self) -> int:
+        """For what the loss or the detector adds to a sum."""
+        return self.detector.nodes(self.data.n_classes) if self.detector else self.loss.link_nodes
+
 
 class Candidate(NamedTuple):
     rule: Rule
-    estimate: float | None = None
-    """The error expected on new rows, where the method has held some out."""
+    size: int = 0
+    """Where it stands on the outcome's curve."""
 
 
 class Outcome(NamedTuple):
     candidates: list[Candidate]
     chosen: int | None = None
     """None leaves the choice to the compiled rules' training error."""
+    curve: Curve | None = None
+    """How such rules did on held-out rows, if the method holds any out."""

@@ -1,7 +1,8 @@
 """A table and its target as the rows that a search learns from."""
 
 import math
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,17 +13,23 @@ from rulec.errors import RulecError, listed
 from rulec.limits import MAX_CLASSES
 from rulec.rule.signature import Signature
 from rulec.table.columns import IDENTIFIER, Typed, type_column, unread
+from rulec.table.groups import group_codes, likely_groups
+from rulec.table.outliers import wild_rows
+from rulec.table.records import Records
+from rulec.table.schema import encode, labelled_rows
 from rulec.table.table import Table
 from rulec.table.target import Target, error
 from rulec.threads import shared_map, slices
 
 _MEDIAN_ROWS = 50_000
+_MOST_SUSPECTS = 2
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Distinct rows in an order that is random but depends on their content alone, so that
-    neither the file's order nor repeating a row in place of weighting it changes the rule."""
+    neither the file's order nor repeating a row in place of weighting it changes the rule.
+    The `records` remember that order, for holding rows out."""
 
     signature: Signature
     columns: list[Floats]
@@ -31,13 +38,21 @@ class Dataset:
     """How many times each row was given, times its sample weight."""
     weights: Floats
     """The counts, times any class weight."""
+    ids: Array
+    """Each row's number in the whole data set, of which this may be a part."""
+    records: Records
     usable: list[int]
     left_out: dict[str, str]
-    n_rows: int
     n_unlabelled: int = 0
+    likely_groups: Sequence[str] = ()
+    notices: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.records.ids)
 
     @property
     def n_classes(self) -> int:
@@ -52,6 +67,7 @@ class Dataset:
             target=self.target[rows],
             counts=self.counts[rows],
             weights=self.weights[rows],
+            ids=self.ids[rows],
         )
 
     @cached_property
@@ -75,6 +91,7 @@ class Selection:
     features: Collection[str] = ()
     ignore: Collection[str] = ()
     categorical: Collection[str] = ()
+    group: str | None = None
 
 
 def build_dataset(
@@ -83,8 +100,10 @@ def build_dataset(
     selection: Selection = Selection(),
     sample_weight: Floats | None = None,
     class_weight: str | dict[object, float] | None = None,
+    groups: Array | None = None,
+    keeps_wild_targets: bool = False,
 ) -> Dataset:
-    """`table` holds the features alone."""
+    """`table` holds the features alone. `groups` stand in for a column of them."""
     counts = table.weights if sample_weight is None else sample_weight
     counts = np.ones(len(table)) if counts is None else counts
     is_labelled = np.isfinite(target.values)
@@ -92,12 +111,24 @@ def build_dataset(
         raise RulecError(f"no row of {table.source} has a target and a weight above zero")
     if not table.names:
         raise RulecError(f"{table.source} has no column beside the target")
+    notices = []
+    if not (target.classes or keeps_wild_targets):
+        wild = np.flatnonzero(kept)[wild_rows(target.values[kept])]
+        kept[wild] = False
+        notices += [_wild_notice(table, target, row) for row in wild]
+    if selection.group is not None:
+        groups = group_codes(table.columns[table.position(selection.group)])
+    suspects = likely_groups(table) if groups is None else []
+    notices += map(_group_notice, suspects[:_MOST_SUSPECTS])
     if not kept.all():
         table, counts = table.rows(kept), counts[kept]
     signature, values = _answers(target, target.values[kept])
     typed = _typed_columns(table, selection)
-    order, counts = _distinct_rows([t.values for t in typed if not t.left_out], values, counts)
-    values = values[order]
+    order, ids = _distinct_rows([t.values for t in typed if not t.left_out], values)
+    records = Records(ids, counts, np.flatnonzero(kept).astype(np.int32), len(kept))
+    if groups is not None:
+        records = records._replace(groups=groups[kept], grouping=selection.group or "group")
+    values, counts = values[order], np.bincount(ids, counts).astype(np.float64)
     typed = shared_map(lambda item: _summarised(item, order), typed)
     if all(item.left_out for item in typed):
         reasons = listed(f"{item.feature.name} ({item.left_out})" for item in typed)
@@ -115,10 +146,58 @@ def build_dataset(
         values,
         counts,
         counts * _class_factors(class_weight, signature, values, counts),
+        np.arange(len(values), dtype=np.int32),
+        records,
         usable=[index for index, item in enumerate(typed) if not item.left_out],
         left_out={item.feature.name: item.left_out for item in typed if item.left_out},
-        n_rows=len(table),
         n_unlabelled=int((~is_labelled).sum()),
+        likely_groups=suspects,
+        notices=notices,
+    )
+
+
+def dataset_like(data: Dataset, table: Table) -> tuple[Dataset, Array]:
+    """Another table's labelled rows in the data's terms, and whether the data has each too."""
+    signature, grouping = data.signature, data.records.grouping
+    table, truth = labelled_rows(table, signature)
+    columns = encode(table, signature, data.usable)
+    target = truth.astype(data.target.dtype)
+    order, ids = _distinct_rows([columns[c] for c in data.usable], target)
+    counts = np.ones(len(table)) if table.weights is None else table.weights
+    records = Records(ids, counts, np.arange(len(table)), len(table))
+    if grouping in table.names:
+        records = records._replace(groups=group_codes(table.columns[table.position(grouping)]))
+    columns, target = [column[order].astype(np.float64) for column in columns], target[order]
+    counts = weights = np.bincount(ids, counts).astype(np.float64)
+    if data.n_classes:
+        weights = counts * (data.class_weights / np.bincount(data.target, data.counts))[target]
+    both = [np.append(columns[c], data.columns[c]) for c in data.usable]
+    shared = _distinct_rows(both, np.append(target, data.target))[1]
+    own = Dataset(
+        signature,
+        columns,
+        target,
+        counts,
+        weights,
+        np.arange(len(target)),
+        records,
+        data.usable,
+        {},
+    )
+    return own, np.isin(shared[: len(own)], shared[len(own) :])
+
+
+def _wild_notice(table: Table, target: Target, row: int) -> str:
+    return (
+        f"Left {table.place(row)} out of the fit: its {target.name} is {target.values[row]:g}, "
+        "far beyond all the others. --loss squared keeps it."
+    )
+
+
+def _group_notice(name: str) -> str:
+    return (
+        f"{name} looks like a subject or a recording. If the rule must work on new ones, "
+        f"hold them out whole with --group {shlex.quote(name)}."
     )
 
 
@@ -153,9 +232,12 @@ def _typed_columns(table: Table, selection: Selection) -> list[Typed]:
     chosen = {table.position(name) for name in selection.features}
     ignored = {table.position(name) for name in selection.ignore}
     categorical = {table.position(name) for name in selection.categorical}
+    group = None if selection.group is None else table.position(selection.group)
     typed = []
     for column, name in enumerate(table.names):
-        if column in ignored or (chosen and column not in chosen):
+        if column == group:
+            typed.append(unread(name, len(table), "the groups"))
+        elif column in ignored or (chosen and column not in chosen):
             typed.append(unread(name, len(table), "as asked"))
         elif name in table.left_out and column not in chosen | categorical:
             typed.append(unread(name, len(table), table.left_out[name]))
@@ -166,8 +248,9 @@ def _typed_columns(table: Table, selection: Selection) -> list[Typed]:
     return typed
 
 
-def _distinct_rows(columns: list[Array], target: Array, counts: Floats) -> tuple[Array, Floats]:
-    """One row for each set of equal rows, in the order of a hash of the features."""
+def _distinct_rows(columns: list[Array], target: Array) -> tuple[Array, Array]:
+    """One row for each set of equal rows, in the order of a hash of the features; and for each
+    given row, which of those it is."""
 
     def hashed(rows: slice) -> Array:
         """A few rows at a time, since the columns may be strided."""
@@ -183,12 +266,12 @@ def _distinct_rows(columns: list[Array], target: Array, counts: Floats) -> tuple
     keys = np.concatenate(shared_map(hashed, slices(len(target), 1 << 15)))
     order = np.argsort(keys)
     keys = keys[order]
-    if not (is_repeat := keys[1:] == keys[:-1]).any():
-        return order, counts[order]
-    order = order[np.lexsort((target[order], keys))]
-    is_repeat &= target[order][1:] == target[order][:-1]
-    starts = np.flatnonzero(np.append(True, ~is_repeat))
-    return order[starts], np.add.reduceat(counts[order], starts)
+    if (is_repeat := keys[1:] == keys[:-1]).any():
+        order = order[np.lexsort((target[order], keys))]
+        is_repeat &= target[order][1:] == target[order][:-1]
+    is_first, ids = np.append(True, ~is_repeat), np.empty(len(order), np.int32)
+    ids[order] = is_first.cumsum() - 1
+    return order[is_first], ids
 
 
 def _summarised(item: Typed, order: Array) -> Typed:

@@ -98,6 +98,15 @@ def known_target(table: Table, signature: Signature) -> Floats:
     return truth
 
 
+def labelled_rows(table: Table, signature: Signature) -> tuple[Table, Floats]:
+    """The rows that have a target and a weight, and their targets."""
+    truth = known_target(table, signature)
+    is_known = np.isfinite(truth) & (table.weights is None or table.weights > 0)
+    if not is_known.any():
+        raise RulecError(f"no row of {table.source} has a target")
+    return table if is_known.all() else table.rows(is_known), truth[is_known]
+
+
 class Unmatched:
     """Counts the values that match none of their column's categories, over any number of tables."""
 

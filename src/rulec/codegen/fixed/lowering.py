@@ -1,9 +1,11 @@
 """A rule in the few operators that the integer export has."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, reduce
 from itertools import count
 
+from rulec.errors import RulecError, UnfitError
 from rulec.rule.node import Node, apply, const, named, rewrite, walk
 from rulec.rule.operators import OPERATORS
 from rulec.rule.parser import parse_rule
@@ -44,6 +46,15 @@ def definition(name: str) -> Function:
     return rule.functions[-1]
 
 
+def _definition_of(name: str) -> Function:
+    """Its C may call the library function of the same name, which has no meaning in integers."""
+    with suppress(RulecError):
+        function = definition(f"int_{name}")
+        if all(node.op != name for node in walk(function.body)):
+            return function
+    raise UnfitError(f"{name} has no form in integers")
+
+
 def lowered(rule: Rule) -> Rule:
     """Functions are spelled out. An operand that is needed twice gets a step of its own."""
     steps: list[Step] = []
@@ -78,7 +89,7 @@ def lowered(rule: Rule) -> Rule:
             return product if power >= 0 else apply("div", const(1), product)
         if not node.args or node.op in _NATIVE or OPERATORS[node.op].symbol:
             return node
-        return spelled_out(definition(f"int_{node.op}"), node.args, False)
+        return spelled_out(_definition_of(node.op), node.args, False)
 
     for step in rule.steps:
         step = step.mapped(lambda root: simplify(rewrite(simplify(root), lower)))

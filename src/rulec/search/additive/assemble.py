@@ -11,7 +11,6 @@ from rulec.rule.rule import CLASS, SCORE, VALUE, Step, score_name
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify
 from rulec.search.stats.digits import shortest_near
-from rulec.search.stats.safety import clamping_step
 
 
 class Sum(NamedTuple):
@@ -101,17 +100,14 @@ def _namer(sums: Sequence[Sum], signature: Signature) -> _Namer:
 
 
 def steps_of(
-    sums: Sequence[Sum], signature: Signature, limits: tuple[float, float] | None = None
+    sums: Sequence[Sum], signature: Signature, last: Sequence[Step] = ()
 ) -> tuple[Step, ...]:
-    """`sums` holds one output per class, or one for two classes or for regression."""
+    """`sums` holds one output per class, or one for two classes or for regression, whose
+    `last` steps turn the sum into its value."""
     namer, n_classes = _namer(sums, signature), len(signature.classes)
     names = map(score_name, range(n_classes)) if len(sums) > 1 else [SCORE if n_classes else VALUE]
     steps = [step for pair in zip(names, sums, strict=True) for step in _statements(*pair, namer)]
-    if n_classes:
-        steps.append(by_scores(n_classes))
-    elif limits:
-        steps.append(clamping_step(limits))
-    return (*namer.steps, *steps)
+    return (*namer.steps, *steps, *([by_scores(n_classes)] if n_classes else last))
 
 
 def terse_steps(sums: Sequence[Sum], signature: Signature) -> tuple[Step, ...] | None:

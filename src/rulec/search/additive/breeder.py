@@ -14,7 +14,7 @@ from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, const, is_truth
 from rulec.search.additive.costs import WEIGHT_NODES, complexity
 from rulec.search.additive.familiar import FamiliarColumns
-from rulec.search.additive.linear import Sample, sample_size
+from rulec.search.additive.linear import Sample, race_rows
 from rulec.search.additive.screen import Screen
 from rulec.search.genome.genetics import tournament_ranks
 from rulec.search.genome.subtrees import Derivations, creep, random_derivations, splice
@@ -36,8 +36,8 @@ class Effort(NamedTuple):
     population: int
     generations: int
     genome_length: int
-    caution: float
-    """The share of a term's extra description that it must repay before it earns anything."""
+    optimism: float
+    """The share of a term's extra description that is taken off its gain, as luck."""
     hints: Sequence[Node] = ()
     """Expressions that are always on offer, as terms and as blocks."""
 
@@ -50,7 +50,7 @@ class Pool(NamedTuple):
     nats: Array
     gain_ratios: Array
     """The loss saved per unit of complexity, on the best output."""
-    net_gains: Array
+    swap_gains: Array
     """Candidates by weights: the loss saved by a swap, less the penalty of the candidate."""
 
     def rows(self, rows: Array) -> "Pool":
@@ -69,7 +69,7 @@ class Breeder:
         self.tables = tables = library.tables
         self.evaluate, self.effort, self.rng = evaluate, effort, rng
         self.weights = objective.weights
-        self.rows = Rows((), len(tables.inputs), np.ones(sample_size(objective)))
+        self.rows = Rows((), len(tables.inputs), np.ones(race_rows(objective)))
         self.kernel = Kernel(library, self.rows)
         self.inputs = [const(0) if node.op == "block" else node for node in tables.inputs]
         self.slots = {node: index for index, node in enumerate(tables.inputs) if node.op == "block"}
@@ -88,7 +88,7 @@ class Breeder:
         """The shapes of terms that could not be made safe."""
 
     def optimism(self, nats: Array) -> Floats:
-        return self.effort.caution * np.maximum(nats - self.least_nats, 0)
+        return self.effort.optimism * np.maximum(nats - self.least_nats, 0)
 
     def _load(self, index: int, node: Node) -> None:
         self.inputs[index] = node
@@ -169,7 +169,7 @@ class Breeder:
         trust = np.maximum(1 - reports["loss"], 0) * (reports["size"] + WEIGHT_NODES <= room)
         trust[np.isin(reports["shape"], np.array(self.refused, np.uint64))] = 0
         complexities = complexity(nats, reports["size"])
-        net_gains = np.where(
+        swap_gains = np.where(
             trust[:, None] > 0,
             swapped - (penalty * complexities + self.optimism(nats))[:, None],
             -np.inf,
@@ -179,7 +179,7 @@ class Breeder:
             reports["shape"],
             nats,
             (added.max(axis=1) * trust - self.optimism(nats)) / complexities,
-            net_gains,
+            swap_gains,
         )
 
     def evolve(
@@ -238,4 +238,4 @@ def _fittest(pool: Pool) -> tuple[Pool, int]:
     elites = order[
         np.append(True, gain_ratios[:-1] - gain_ratios[1:] > 1e-5 * np.abs(gain_ratios[1:]))
     ][:_ELITES]
-    return pool.rows(np.append(elites, np.unique(pool.net_gains.argmax(axis=0)))), len(elites)
+    return pool.rows(np.append(elites, np.unique(pool.swap_gains.argmax(axis=0)))), len(elites)

@@ -17,7 +17,7 @@ class Use(NamedTuple):
 
 
 def complexity(nats: Array, nodes: Array) -> Floats:
-    """What a term must pay for: the choices behind it, which let it fit noise, and its size."""
+    """A term's cost: the choices behind it, which let it fit noise, and its size."""
     complexities: Floats = (nats + nodes + WEIGHT_NODES) / 2
     return complexities
 
@@ -55,6 +55,8 @@ class Limit(NamedTuple):
 
     max_nodes: int
     n_classes: int
+    reserved: int = 0
+    """For steps that follow the sum."""
 
     @property
     def _is_terse(self) -> bool:
@@ -62,8 +64,8 @@ class Limit(NamedTuple):
 
     def _overhead(self, is_lone_test: bool) -> int:
         if not self.n_classes:
-            return 1
-        return (0 if is_lone_test else 2) if self._is_terse else self.n_classes
+            return 1 + self.reserved
+        return self.reserved + ((0 if is_lone_test else 2) if self._is_terse else self.n_classes)
 
     def room(self, nodes: int = 0) -> int:
         """At most how many nodes may join the present `nodes`."""

@@ -1,5 +1,6 @@
 """The weights of a fixed set of terms."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,14 @@ from numpy.random import Generator
 
 from rulec.arrays import Array, Floats
 from rulec.codegen.kernel import SAMPLE
-from rulec.search.stats.objective import Objective, Slopes
+from rulec.search.plan import Plan
+from rulec.search.stats.newton import line_search, minimise
+from rulec.search.stats.objective import Objective
+from rulec.search.stats.slopes import Slopes
 from rulec.threads import shared_map, slices
 
 _LEAST_SLICE_CELLS, _LEAST_SLICE_SCORES = 1 << 18, 15_000
 _INTERCEPT_RIDGE = 1e-3
-_SAMPLE_ROWS = 2048
 
 
 class Sample(NamedTuple):
@@ -117,22 +120,25 @@ def evaluate(design: Design, objective: Objective, weights: Floats) -> Fit:
     return Fit(weights, sum(losses) + penalty, np.hstack(by_rows), Slopes(*joined))
 
 
-def sample_size(objective: Objective) -> int:
-    n_outputs, n_rows = objective.targets.shape
-    wanted = _SAMPLE_ROWS * (2 if n_outputs == 1 else 1)
-    return n_rows if n_rows < 1.75 * wanted else wanted
+def race_rows(objective: Objective) -> int:
+    return Plan.race_rows(*objective.targets.shape[::-1])
 
 
 def column_type(objective: Objective) -> type:
     """Single precision halves a large classifier's memory. A regression may turn out exact."""
-    is_large = sample_size(objective) < len(objective.weights)
-    return np.float32 if is_large and not objective.is_regression else np.float64
+    is_sampled = race_rows(objective) < len(objective.weights)
+    return np.float32 if is_sampled and not objective.loss.has_noise else np.float64
+
+
+def curvature_sample(objective: Objective, sample: Sample | None) -> Sample | None:
+    """An exact fit needs the exact Hessian."""
+    return None if objective.loss.has_noise else sample
 
 
 def draw_sample(fit: Fit, objective: Objective, rng: Generator) -> Sample | None:
     """Rows drawn in proportion to what they can teach, if there are too many to use them all.
     The first few are always there, since the kernel places constants by them."""
-    if (size := sample_size(objective)) == len(objective.weights):
+    if (size := race_rows(objective)) == len(objective.weights):
         return None
     slopes, count = fit.slopes, size - SAMPLE
     need = np.sqrt((slopes.gradient**2 + np.abs(slopes.curvature) * objective.weights).sum(axis=0))
@@ -144,18 +150,9 @@ def draw_sample(fit: Fit, objective: Objective, rng: Generator) -> Sample | None
 
 
 def solve(design: Design, objective: Objective, weights: Floats, sample: Sample | None) -> Fit:
-    """Newton's method from `weights`, halving any step that does not help."""
-    fit = evaluate(design, objective, weights)
-    for _ in range(25):
-        gradient = design.gradient(fit.slopes, fit.weights)
-        hessian = design.hessian(fit.slopes, None if objective.is_regression else sample)
-        step = np.linalg.solve(hessian, gradient)
-        for shrink in 0.4 ** np.arange(12):
-            if (trial := evaluate(design, objective, fit.weights - shrink * step)).loss <= fit.loss:
-                break
-        else:
-            break
-        gain, fit = fit.loss - trial.loss, trial
-        if objective.is_regression or (shrink == 1 and gain < 0.2 + 0.003 * fit.loss):
-            break
-    return fit
+    def derivatives(fit: Fit) -> tuple[Floats, Floats]:
+        hessian = design.hessian(fit.slopes, curvature_sample(objective, sample))
+        return design.gradient(fit.slopes, fit.weights), hessian
+
+    at = partial(evaluate, design, objective)
+    return minimise(at(weights), at, derivatives, line_search, objective.loss.least_gain)

@@ -12,7 +12,7 @@ SWAP_NATS = 0.5
 
 
 class QuadraticModel(NamedTuple):
-    """The present weights, intercepts first, followed by those on offer."""
+    """The present weights, intercepts first, followed by the candidates'."""
 
     hessian: Floats
     pull: Floats
@@ -78,9 +78,9 @@ class ActiveSet:
     def select(
         self, most_added: int, removal_penalty: float, overshoot: int = 0, least_penalty: float = 0
     ) -> None:
-        """Set the penalty a little below the best offer's, then make whichever move pays best until
-        none does. Charge given up is refunded at a lower penalty, so that moves cannot cycle.
-        `overshoot` is how far the room may be overdrawn."""
+        """Set the penalty a little below the best candidate's gain ratio, then make whichever move
+        gains most until none does. Removal earns a lower penalty back, so that moves cannot cycle.
+        `overshoot` is how far the room may be exceeded."""
         gain_ratios = self._saved[:-1, -1] / self.model.complexities[self._candidates]
         fits = self._growth[:-1, -1] <= self.room + overshoot
         self.penalty = max(0.7 * float(gain_ratios.max(where=fits, initial=1e-9)), least_penalty)

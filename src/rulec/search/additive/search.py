@@ -1,7 +1,7 @@
-"""The default method: a weighted sum of evolved terms for each class. See docs/methods.md."""
+"""Folds find the size and the error to expect; then one sum learns from all the rows."""
 
-import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -13,44 +13,45 @@ from rulec.rule.node import columns_in, walk
 from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
 from rulec.search.additive.costs import Limit
 from rulec.search.additive.finish import finished_rule
+from rulec.search.additive.growth import Fold, Growth, best_stages, grow
 from rulec.search.additive.inputs import input_symbols
-from rulec.search.additive.problem import Problem, Rows
+from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.stepwise import Stepwise
-from rulec.search.additive.trials import Curve, Growth, SizePenalty, Trial, curve_of
 from rulec.search.genome.language import library_for, tables_for
 from rulec.search.genome.seeding import expressions_in
+from rulec.search.genome.sentence import no_rule_found
 from rulec.search.run import Candidate, Outcome, Run
-from rulec.search.stats.objective import EXACT, Objective
-from rulec.search.stats.splits import (
-    Split,
-    capped,
-    inner_splits,
-    tail_split,
-    with_classes_in_row_order,
-    with_evidence_weights,
-)
-from rulec.search.teacher.lesson import (
-    CHANCE_NATS,
-    MOST_TAUGHT_ROWS,
-    Lesson,
-    Member,
-    Teacher,
-    can_teach,
-)
+from rulec.search.stats.loss import NEARLY_EXACT
+from rulec.search.stats.objective import Objective
+from rulec.search.stats.safety import target_limits
+from rulec.search.stats.selection import Curve, grown_size
+from rulec.search.stats.splits import clusters_of
+from rulec.search.teacher.lesson import Lesson, Teacher, can_teach, is_worth_learning_from
+from rulec.search.teacher.members import Member
 from rulec.table.dataset import Dataset
 
-_MOST_ROWS = 40_000
 _FRONT_POINTS = 24
-_NEARLY_EXACT = 1e-4
+_OPTIMISM = 0.3  # The share of a term's extra description that it gains on noisy rows by chance.
+_SPARE_NODES = 9  # A step past the size may remove terms and come back within it.
 
 
 def search(run: Run) -> Outcome:
     return _Search(run).outcome()
 
 
+class _Final(NamedTuple):
+    """The stages that the front is made of."""
+
+    stages: list[Stage]
+    rows: Scorer
+    """Where their weights are fitted for the last time."""
+    curve: Curve
+    size: int
+
+
 class _Search:
     def __init__(self, run: Run) -> None:
-        self.monitor = run.monitor
+        self.run, self.plan, self.monitor, self.data = run, run.plan, run.monitor, run.plan.data
         self.rng = np.random.default_rng(run.seed)
         symbols = input_symbols(run.data)
         self.tables = tables_for(run, {**symbols, **BLOCK_SYMBOLS})
@@ -59,78 +60,46 @@ class _Search:
             name = self.tables.grammar.name
             raise RulecError(f"{name} describes whole rules, not terms; use the ge method")
         self.library = library_for(run, self.tables)
-        data, classes = with_classes_in_row_order(run.data)
-        self.data = data = with_evidence_weights(capped(data, _MOST_ROWS))
-        self.problem = Problem(data, classes, self.tables.functions)
-        self.has_rows_to_spare = len(run.data) > _MOST_ROWS
-        self.is_small = len(data) <= MOST_TAUGHT_ROWS
-        options, n_classes, evidence = run.options, data.n_classes, data.weights.sum()
-        self.limit = Limit(run.max_nodes, n_classes)
-        generations = options.generations or (3 if self.is_small else 5 if n_classes > 2 else 8)
-        hints = expressions_in(run.start) if run.start else []
-        self.effort = Effort(options.population, generations, options.genome_length, 0.3, hints)
-        breadth = 1 if self.is_small else max(1, n_classes / 4) ** 0.5
-        self.size_penalty = SizePenalty(
-            penalty=0.0005 * min(1, 1000 / evidence) ** 0.5,
-            knee=150 * max(1, min(evidence, _MOST_ROWS) / 1000) ** 0.35 * breadth,
-            floor=min(0.1, 50 / evidence) if n_classes else 3 * EXACT,
+        self.limit = Limit(run.max_nodes, self.data.n_classes, run.reserved_nodes)
+        self.value_limits = target_limits(self.data)
+        options, hints = run.options, expressions_in(run.start) if run.start else []
+        generations = options.generations or self.plan.term_generations
+        self.effort = Effort(
+            options.population, generations, options.genome_length, _OPTIMISM, hints
         )
+        self.splits = self.plan.splits()
 
     def outcome(self) -> Outcome:
-        """Folds find the size and the error to expect; then one path learns from all the rows."""
-        data, splits = self.data, self._splits()
-        teacher = can_teach(data)
+        has_teacher = can_teach(self.plan, self.splits)
         # A teacher's members may be as large as they like.
-        limit = self.limit._replace(max_nodes=MAX_NODES) if teacher else self.limit
-        growth = self._grown(
-            "folds", lambda: self._folds(splits, limit), 0, 0.5 if teacher else 0.8
-        )
-        folds, curve = growth.trials, growth.curve
+        limit = self.limit._replace(max_nodes=MAX_NODES) if has_teacher else self.limit
+        growth = self._grown("folds", lambda: self._folds(limit), 0, 0.5 if has_teacher else 0.8)
+        folds, curve = growth.folds, growth.curve
         for fold in folds:
-            fold.path.retire()
-        held = sum(split.held.weights.sum() for split in splits)
-        if curve.squared[curve.best] >= curve.squared[0] * math.exp(-2 * CHANCE_NATS / held):
-            curve = curve._replace(best=0)
-        final, rows, size = folds[0], Rows(self.problem, data), curve.best
-        if not self.monitor.should_stop() and not self.has_rows_to_spare:
-            # One fold that has found an exact law outweighs all that have not.
-            alone = (curve_of([fold], self.size_penalty) for fold in folds)
-            error, lucky_size = min(
-                (c.squared[c.best] / (c.squared[0] + 1e-300), c.best) for c in alone
-            )
-            if error < _NEARLY_EXACT:
-                curve, teacher = curve._replace(best=lucky_size), False
-            lesson = self._lesson(folds, splits, curve) if teacher else None
-            whole, whole_size = (
-                self._taught(lesson) if lesson else self._untaught(folds, rows, curve)
-            )
-            if not self.monitor.should_stop():
-                final, rows, size = whole, whole.judge, whole_size
-        return self._front(final, rows, size, curve)
+            fold.stepwise.release()
+        allowed = Curve(curve.trials, curve.penalty, self.limit.room())
+        final = _Final(folds[0].stepwise.stages, self._scorer(self.data), allowed, allowed.chosen)
+        if self.plan.refits and not self.monitor.should_stop():
+            law = self._size_of_law(folds)
+            lesson = self._lesson(folds, curve) if has_teacher and not law else None
+            whole = self._taught(lesson) if lesson else self._untaught(folds, final, law)
+            final = final if self.monitor.should_stop() else whole
+        return self._front(final)
 
-    def _splits(self) -> list[Split]:
-        data = self.data
-        if len(data) > 2 * MOST_TAUGHT_ROWS:
-            return [tail_split(data, 5)]
-        if not self.is_small:
-            return inner_splits(data, 5, 2)
-        return inner_splits(data, 3 if len(data) * data.n_classes > 6000 else 4)
+    def _scorer(self, data: Dataset, objective: Objective | None = None) -> Scorer:
+        objective = objective or Objective.of(self.run.loss, data)
+        return Scorer(data, objective, self.tables.functions, self.value_limits)
 
-    def _path(
-        self, data: Dataset, taught: Objective | None, limit: Limit, rng: Generator
-    ) -> Stepwise:
-        # A teacher's answers hold no noise for a term to fit.
-        effort = self.effort._replace(caution=0) if taught else self.effort
-        objective = taught or self.problem.objective(data)
-        return Stepwise(data, objective, self.library, effort, limit, rng)
+    def _stepwise(self, data: Dataset, limit: Limit, rng: Generator) -> Stepwise:
+        objective = Objective.of(self.run.loss, data)
+        return Stepwise(data, objective, self.library, self.effort, limit, rng)
 
-    def _folds(self, splits: list[Split], limit: Limit) -> Growth:
-        leniency = 0 if self.is_small else 0.3
-        trials = [
-            Trial(self._path(train, None, limit, rng), Rows(self.problem, held), leniency)
-            for (train, held, _), rng in zip(splits, self.rng.spawn(len(splits)), strict=True)
+    def _folds(self, limit: Limit) -> Growth:
+        folds = [
+            Fold(self._stepwise(split.train, limit, rng), self._scorer(split.held), split.clusters)
+            for split, rng in zip(self.splits, self.rng.spawn(len(self.splits)), strict=True)
         ]
-        return Growth(trials, self.size_penalty, patience=1.25)
+        return Growth(folds, self.plan.sum_penalty, patience=1.25)
 
     def _grown(self, name: str, fresh: Callable[[], Growth], start: float, end: float) -> Growth:
         """`start` and `end` are this phase's part of the progress bar."""
@@ -141,67 +110,84 @@ class _Search:
             if monitor.should_stop():  # A round that was cut short must not be resumed from.
                 break
             monitor.checkpoints.offer(name, growth, growth.is_done)
-            nodes = growth.curve.best
-            loss = (growth.curve.squared[nodes] + growth.size_penalty.fixed) * self.problem.unit**2
-            monitor.record(loss)
-            monitor.show(
-                start + growth.share_done * (end - start), f"{nodes} nodes, loss {loss:.4g}"
-            )
+            nodes = growth.curve.cheapest()
+            monitor.record(loss := growth.curve.mean_at(nodes))
+            share = start + growth.share_done * (end - start)
+            monitor.show(share, f"{nodes} nodes, loss {loss:.4g}")
         return growth
 
-    def _lesson(self, folds: list[Trial], splits: list[Split], curve: Curve) -> Lesson | None:
-        teacher = Teacher(self.data, self.problem.objective(self.data))
-        stages = [fold.best_within(1.2 * curve.best + 5) for fold in folds]
-        held_out = np.zeros(teacher.objective.targets.shape)
-        for fold, split, stage in zip(folds, splits, stages, strict=True):
-            held_out[:, split.rows] = fold.judge.scores(stage)
+    def _size_of_law(self, folds: list[Fold]) -> int:
+        """One fold that has found an exact law outweighs all that have not. Zero if none has."""
+
+        def exactness(fold: Fold) -> tuple[float, int]:
+            alone = Curve([fold.trial], self.plan.sum_penalty)
+            size = alone.cheapest()
+            training = fold.best_within(size).error / fold.stepwise.stages[0].error
+            return max(alone.mean_at(size) / (alone.mean_at(0) + 1e-300), training), size
+
+        error, size = min(map(exactness, folds))
+        return size if error < NEARLY_EXACT else 0
+
+    def _lesson(self, folds: list[Fold], curve: Curve) -> Lesson | None:
+        size = curve.cheapest() * bool(curve.chosen)
+        stages = [fold.best_within(1.2 * size + 5) for fold in folds]
+        objective = Objective.of(self.run.loss, self.data)
+        held_out = np.zeros(objective.targets.shape)
+        for fold, split, stage in zip(folds, self.splits, stages, strict=True):
+            held_out[:, split.is_held] = fold.held_out.scores(stage)
 
         def bagged(data: Dataset) -> Floats:
-            rows = Rows(self.problem, data)
-            scores: Floats = np.mean([rows.scores(stage) for stage in stages], axis=0)
+            scores: Floats = np.mean(list(map(self._scorer(data).scores, stages)), axis=0)
             return scores
 
+        teacher = Teacher(self.plan, self.run.loss, self.splits, [Member(held_out, bagged)])
+        own = objective.mean_error(held_out)
+        if not is_worth_learning_from(teacher.error, own, teacher.constant):
+            return None
         parts = (node for stage in stages for use in stage.uses for node in walk(use.term.node))
-        linked = columns_in(self.differences.intersection(parts))
-        return teacher.lesson([Member(held_out, bagged)], self.rng, linked=linked)
+        return teacher.lesson(self.rng, columns_in(self.differences.intersection(parts)))
 
-    def _taught(self, lesson: Lesson) -> tuple[Trial, int]:
+    def _taught(self, lesson: Lesson) -> _Final:
         """Grow on the teacher's answers, as far as following them more closely pays."""
 
         def student() -> Growth:
-            path = self._path(lesson.data, lesson.objective, self.limit, self.rng)
-            trial = Trial(path, Rows(self.problem, lesson.data, lesson.objective))
-            return Growth([trial], self.size_penalty._replace(fixed=lesson.error), patience=1.1)
+            effort = self.effort._replace(optimism=0)  # There is no noise for a term to fit.
+            stepwise = Stepwise(
+                lesson.data, lesson.objective, self.library, effort, self.limit, self.rng
+            )
+            clusters = clusters_of(self.splits)
+            fold = Fold(stepwise, self._scorer(self.data), clusters, lesson.without_leak)
+            return Growth([fold], self.plan.sum_penalty, patience=1.1)
 
         growth = self._grown("student", student, 0.5, 1)
-        return growth.trials[0], growth.curve.best
+        rows = self._scorer(lesson.data, lesson.objective)
+        return _Final(growth.folds[0].stepwise.stages, rows, growth.curve, growth.curve.chosen)
 
-    def _untaught(self, folds: list[Trial], rows: Rows, curve: Curve) -> tuple[Trial, int]:
+    def _untaught(self, folds: list[Fold], final: _Final, law: int) -> _Final:
         """Take the best fold's rule further on all the rows, to about the size the folds chose."""
-        starts = [fold.best_within(min(curve.best, self.limit.room())) for fold in folds]
-        errors = [rows.objective.mean_squared_error(rows.scores(stage)) for stage in starts]
-        fold, start = folds[best := int(np.argmin(errors))], starts[best]
-        trial = Trial(self._path(self.data, None, self.limit, self.rng), rows)
+        size, rows = law or final.size, final.rows
+        starts = [fold.best_within(min(size, self.limit.room())) for fold in folds]
+        best = int(np.argmin([rows.objective.mean_error(rows.scores(stage)) for stage in starts]))
+        stepwise, start = self._stepwise(self.data, self.limit, self.rng), starts[best]
         if self.limit.holds(start.uses):
-            trial.path.take_over([*(s for s in fold.path.stages if s.nodes < start.nodes), start])
-        trial.grow(int(1.15 * curve.best) + 12, self.monitor)
-        sizes = np.arange(1.15 * curve.best + 3 if curve.best else 1)
-        squared = np.array(trial.errors)[trial.best_indices(sizes), 0] / self.data.weights.sum()
-        return trial, self.size_penalty.best(squared)
+            earlier = (s for s in folds[best].stepwise.stages if s.nodes < start.nodes)
+            stepwise.take_over([*earlier, start])
+        grow(stepwise, grown_size(size) + _SPARE_NODES, self.monitor)
+        sizes, errors = np.array([(stage.nodes, stage.error) for stage in stepwise.stages]).T
+        picked = final.curve.pick(sizes, errors, errors[0], size)
+        return final._replace(stages=stepwise.stages, size=int(sizes[picked]))
 
-    def _front(self, final: Trial, rows: Rows, size: int, curve: Curve) -> Outcome:
-        stages = final.path.stages
-        sizes = [0.0, size, min(size, self.limit.room())]
+    def _front(self, final: _Final) -> Outcome:
+        stages, sizes = final.stages, [0.0, final.size, min(final.size, self.limit.room())]
         if not self.monitor.should_stop():
             sizes += list(np.geomspace(4, max(4, *(s.nodes for s in stages)) + 0.5, _FRONT_POINTS))
         candidates: list[Candidate] = []
         chosen = 0
-        for index in dict.fromkeys(final.best_indices(np.sort(sizes)).tolist()):
+        for index in dict.fromkeys(best_stages(stages, np.sort(sizes)).tolist()):
             stage = stages[index]
-            if rule := finished_rule(stage, rows, self.limit.max_nodes, final.path.rng):
-                chosen = len(candidates) if stage.nodes <= size else chosen
-                # Past their best size the folds overfit, which a taught rule does not.
-                most = len(curve.misses) - 1 if rows.data is self.data else curve.best
-                estimate = curve.misses[min(stage.nodes, most)] * self.problem.unit**2
-                candidates.append(Candidate(rule, float(estimate)))
-        return Outcome(candidates, chosen)
+            if rule := finished_rule(stage, final.rows, self.run, self.rng):
+                chosen = len(candidates) if stage.nodes <= final.size else chosen
+                candidates.append(Candidate(rule, stage.nodes))
+        if not candidates:
+            raise no_rule_found(self.run.options.max_nodes)
+        return Outcome(candidates, chosen, final.curve)

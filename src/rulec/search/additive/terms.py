@@ -26,10 +26,10 @@ from rulec.rule.operators import COMPARISON, OPERATORS
 from rulec.rule.simplify import simplify
 from rulec.search.genome.sentence import plain_constants
 from rulec.search.stats.digits import roundings, shortest_near, threshold_between
+from rulec.search.stats.safety import NEAR_MARGIN, is_tame
 from rulec.table.dataset import Dataset
 
 _POLE_MARGIN = 1.0  # No pole may lie within this many ranges of a column's range.
-_GROWTH_MARGIN, _MOST_GROWTH = 0.1, 100  # Nor may a term grow this much, this near to it.
 _LARGEST_TERM = 80
 
 
@@ -105,8 +105,8 @@ class TermBuilder:
         )
 
     def is_safe(self, term: Term) -> bool:
-        low, high = self._bounds(term.node, _GROWTH_MARGIN, self.inputs)
-        return bool(high - low <= _MOST_GROWTH * term.deviation * float(np.ptp(term.values)))
+        reach = self._bounds(term.node, NEAR_MARGIN, self.inputs)
+        return is_tame(reach, term.deviation * float(np.ptp(term.values)))
 
     def _bounds(self, root: Node, margin: float, wholes: Collection[Node] = ()) -> Interval:
         """The `wholes` keep to their own ranges, which those of their columns would overstate."""

@@ -31,13 +31,13 @@ class Lists:
         data: Dataset,
         classes: Floats,
         conditions: list[Condition],
-        price: float,
+        penalty: float,
         run: Run,
         rng: Generator,
     ) -> None:
-        """`price` is the share of the rows that a rule, and each of its conditions, must save."""
+        """`penalty` is the share of the rows that a rule, and each of its conditions, must save."""
         evaluate = Evaluator(data.signature, data.columns)
-        self.conditions, self.price, self.rng = conditions, price, rng
+        self.conditions, self.penalty, self.rng = conditions, penalty, rng
         self.options, self.monitor = run.options, run.monitor
         holds = [holds_on(each, evaluate) for each in conditions]
         self.holds = np.array(holds, bool).reshape(-1, len(data))
@@ -65,12 +65,10 @@ class Lists:
             answers[self._covers(gene)] = gene.answer
         return answers
 
-    def cost(self, genes: Sequence[Gene], markup: float = 1) -> float:
-        """The share of rows that the list gets wrong, plus the price of its rules."""
+    def cost(self, genes: Sequence[Gene]) -> float:
+        """The share of rows that the list gets wrong, plus the penalty of its rules."""
         right = self.classes[self._answers(genes, self.otherwise(genes)), self.rows].sum()
-        return (
-            1 - float(right) + markup * self.price * sum(1 + len(gene.conditions) for gene in genes)
-        )
+        return 1 - float(right) + self.penalty * sum(1 + len(gene.conditions) for gene in genes)
 
     def covering(self, gain: float) -> list[Gene]:
         """Add the rule with the highest NC - GAIN * IC on the rows still left, while one pays.
@@ -79,7 +77,7 @@ class Lists:
         while len(genes) < _MOST_RULES and not self.monitor.should_stop():
             is_left = self._left_by(genes)
             classes = self.classes[:, is_left]
-            if classes.sum() - classes.sum(axis=1).max() < 2 * self.price:
+            if classes.sum() - classes.sum(axis=1).max() < 2 * self.penalty:
                 break
             gene = self._fittest(classes - gain * (classes.sum(axis=0) - classes), is_left)
             if gene and (self._covers(gene) & is_left).any():
@@ -116,7 +114,7 @@ class Lists:
                     if (trial_cost := self.cost(trial)) < cost:
                         genes, cost = trial, trial_cost
             genes = self.pruned(genes)
-            if self.cost(genes) > before - self.price:
+            if self.cost(genes) > before - self.penalty:
                 break
         return genes
 
@@ -145,10 +143,12 @@ class Lists:
             for stem, own, hoped in zip(stems, sums, promise.argmax(axis=1).tolist(), strict=True):
                 for condition in (int(own.argmax()), hoped):
                     gene = Gene(tuple(sorted({*stem.conditions, condition})), stem.answer)
-                    fitness[gene] = float(own[condition]) - self.price * (1 + len(gene.conditions))
+                    fitness[gene] = float(own[condition]) - self.penalty * (
+                        1 + len(gene.conditions)
+                    )
                 growing.append(gene)
             population = sorted(fitness, key=lambda gene: -fitness[gene])[:size]
-            stalled = stalled + 1 if fitness[population[0]] <= record + self.price / 10 else 0
+            stalled = stalled + 1 if fitness[population[0]] <= record + self.penalty / 10 else 0
             record = fitness[population[0]]
             stems = [*growing[:size], *self._offspring([*known, *population])]
             stems = [

@@ -4,6 +4,7 @@ import numpy as np
 
 from rulec.arrays import Array
 from rulec.native.kernel import Genomes, Kernel
+from rulec.search.stats.newton import damped_step
 
 
 def descend(kernel: Kernel, genomes: Genomes, steps: int, worth_more: float = np.inf) -> Array:
@@ -21,11 +22,11 @@ def descend(kernel: Kernel, genomes: Genomes, steps: int, worth_more: float = np
         assert trial.constants is not None
         rows, unknowns = np.nonzero(codons >= 0)
         width = int(unknowns.max(initial=0)) + 1
-        moves = _moves(
+        moves = damped_step(
             matrices[can_move, :width, :width], gradients[can_move, :width], damping[active]
         )
         with np.errstate(all="ignore"):
-            trial.constants[rows, codons[rows, unknowns]] -= moves[rows, unknowns]
+            trial.constants[rows, codons[rows, unknowns]] += moves[rows, unknowns]
         after, losses = kernel.score(trial), reports["loss"][active]
         is_better = after["loss"] < losses
         genomes.constants[active[is_better]] = trial.constants[is_better]
@@ -37,13 +38,3 @@ def descend(kernel: Kernel, genomes: Genomes, steps: int, worth_more: float = np
         active = active[goes_on & (reports["loss"][active] < worth_more)]
     assert reports is not None
     return reports
-
-
-def _moves(matrices: Array, gradients: Array, damping: Array) -> Array:
-    matrices = np.nan_to_num(matrices.astype(np.float64), posinf=0, neginf=0)
-    scales = 1 / (np.sqrt(matrices.diagonal(axis1=1, axis2=2)) + 1e-30)
-    scaled = (matrices * scales[:, None] * scales[..., None]).clip(-1, 1)
-    scaled += damping[:, None, None] * np.eye(matrices.shape[1])
-    right = np.nan_to_num(gradients, posinf=0, neginf=0) * scales
-    moves: Array = np.linalg.solve(scaled, right[..., None])[..., 0] * scales
-    return moves

@@ -20,11 +20,13 @@ from rulec.search.genome.subtrees import (
     random_derivations,
     splice,
 )
-from rulec.search.stats.objective import LAW
-from rulec.search.stats.safety import near_ranges
+from rulec.search.stats.loss import LAW
+from rulec.search.stats.safety import is_tame, near_ranges
+from rulec.search.stats.selection import SizePenalty, front_of
 from rulec.table.dataset import Dataset
 
-_PRICE = 0.002  # The share of its loss that each node of a rule must save.
+_PER_NODE = 0.002  # The share of its loss that each node of a rule must save.
+_LEAST_FALL = 1e-4  # Of the loss. A smaller one is the kernel's rounding.
 
 
 class Population(NamedTuple):
@@ -46,7 +48,7 @@ class Island:
         self.kernel, self.data, self.shape, self.rng = kernel, data, shape, rng
         self.stores = kernel.tables.has_constants
         self.descends = self.stores and is_smooth
-        self.floor = 1e-7 if kernel.rows.loss == "SQUARED" else 0.05
+        self.penalty = SizePenalty(_PER_NODE, 1e-7 if kernel.rows.aims_at_values else 0.05)
         self.is_safe: dict[int, bool] = {}
         self.ranges = {} if data.n_classes else near_ranges(data)
         self.donors = self._random(3 * shape[0], 16)
@@ -62,10 +64,7 @@ class Island:
         )
 
     def costs(self, reports: Array) -> Array:
-        costs: Array = (
-            np.log(reports["loss"].astype(np.float64) + self.floor) + _PRICE * reports["size"]
-        )
-        return costs
+        return self.penalty.costs(reports["loss"], reports["size"])
 
     @property
     def record(self) -> float:
@@ -120,7 +119,9 @@ class Island:
         order = self.costs(reports).argsort(kind="stable")
         order = order[np.sort(np.unique(reports["shape"][order], return_index=True)[1])]
         if self.descends or not self.stores:  # One rule can have many spellings.
-            losses = np.log(reports["loss"][order] + self.floor).round(4 if self.descends else 7)
+            losses = np.log(reports["loss"][order] + self.penalty.floor).round(
+                4 if self.descends else 7
+            )
             order = order[np.sort(np.unique(losses, return_index=True)[1])]
         is_kept = np.arange(len(order)) < self.shape[0]
         is_kept[_unbeaten(reports[order])] = True
@@ -146,8 +147,8 @@ class Island:
         return population
 
     def _is_tame(self, tree: Node) -> bool:
-        low, high = bounds(tree, self.ranges, self.kernel.tables.functions)
-        return bool(high - low <= 100 * np.ptp(self.data.target))
+        reach = bounds(tree, self.ranges, self.kernel.tables.functions)
+        return is_tame(reach, float(np.ptp(self.data.target)))
 
 
 @dataclass
@@ -181,8 +182,4 @@ class Schedule:
 
 
 def _unbeaten(reports: Array) -> Array:
-    """The rows with a lower loss than every smaller one, smallest first."""
-    order = np.lexsort((reports["loss"], reports["size"]))
-    losses = reports["loss"][order].astype(np.float64)
-    rows: Array = order[losses < 0.9999 * np.minimum.accumulate(np.append(np.inf, losses))[:-1]]
-    return rows
+    return front_of(reports["size"], reports["loss"], _LEAST_FALL)

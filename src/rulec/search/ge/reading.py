@@ -14,12 +14,14 @@ from rulec.rule.node import Node, is_truth, named, outcomes
 from rulec.rule.rule import SCORE, VALUE, Step
 from rulec.search.genome.language import input_values
 from rulec.search.genome.sentence import numbered_steps
-from rulec.search.numbering import number_classes
+from rulec.search.numbering import aim_at_numbers, number_classes
+from rulec.search.stats.loss import Loss
 from rulec.table.dataset import Dataset
 
 
 @dataclass(frozen=True)
 class Reading:
+    loss: Loss
     numbers: list[float]
     """The number that stands for each class; empty for regression."""
     is_by_sign: bool = False
@@ -27,6 +29,10 @@ class Reading:
     """Whether constants can be fitted by descent. If not, the loss counts wrong classes."""
     overhead: int = 0
     """The nodes that turn a sentence's value into a class."""
+
+    @property
+    def has_log_odds(self) -> bool:
+        return self.is_by_sign and self.is_smooth
 
     def steps(self, tree: Node) -> tuple[Step, ...]:
         if not self.is_by_sign:
@@ -36,15 +42,15 @@ class Reading:
     def rows(self, tables: Tables, data: Dataset) -> Rows:
         inputs = input_values(tables.inputs, data, self.numbers)
         rows = Rows(inputs, len(tables.inputs), data.weights / data.weights.sum())
-        if self.is_smooth and self.is_by_sign:
+        if self.has_log_odds:
             rows.aim_at_signs(2.0 * data.target - 1)
         elif self.is_smooth:
-            rows.aim_at_values(np.take(self.numbers, data.target) if self.numbers else data.target)
+            aim_at_numbers(rows, data, self.numbers, self.loss)
         else:
-            self.count_misses(rows, data)
+            self._count_misses(rows, data)
         return rows
 
-    def count_misses(self, rows: Rows, data: Dataset) -> None:
+    def _count_misses(self, rows: Rows, data: Dataset) -> None:
         ordered = sorted(self.numbers)
         cuts = [0.0] if self.is_by_sign else [(a + b) / 2 for a, b in pairwise(ordered)]
         edges, target = np.array([-np.inf, *cuts, np.inf]), np.take(self.numbers, data.target)
@@ -52,22 +58,22 @@ class Reading:
         rows.aim_at_intervals(target, edges[ranks], edges[ranks + 1])
 
 
-def reading_of(tables: Tables, data: Dataset, numbers: list[float]) -> Reading:
+def reading_of(tables: Tables, data: Dataset, numbers: list[float], loss: Loss) -> Reading:
     """`numbers` are the classes' numbers if a starting rule has fixed them."""
     if not data.n_classes:
         if "class" in tables.assigned:
             raise RulecError(f"{tables.grammar.name} picks a class, but the task is regression")
-        return Reading([])
+        return Reading(loss, [])
     ends = [node for step in Sampler(tables.grammar).samples(30) for node in outcomes(step.value)]
     indices = [float(index) for index in range(data.n_classes)]
     if any(node.op == "label" for node in ends):
-        return Reading(indices, is_smooth=False)
+        return Reading(loss, indices, is_smooth=False)
     for spelled in (written_numbers(data.signature), indices):
         if all(node.op == "const" and node.value in spelled for node in ends):
-            return Reading(spelled, is_smooth=False)
+            return Reading(loss, spelled, is_smooth=False)
     is_logical = any(map(is_truth, ends)) and "add" not in {call.op for call in tables.calls}
     is_smooth = tables.has_constants and not is_logical and not all(map(is_truth, ends))
     if data.n_classes == 2 and VALUE not in tables.assigned and not numbers:
-        return Reading(indices, True, is_smooth, by_sign(named(SCORE)).size - (not is_smooth))
+        return Reading(loss, indices, True, is_smooth, by_sign(named(SCORE)).size - (not is_smooth))
     numbers = numbers or number_classes(data)
-    return Reading(numbers, False, is_smooth, by_nearest(numbers).size)
+    return Reading(loss, numbers, False, is_smooth, by_nearest(numbers).size)

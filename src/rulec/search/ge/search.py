@@ -1,8 +1,5 @@
-"""Grammatical evolution of a whole rule, which stays a sentence of the user's grammar.
-
-Islands evolve apart, each with a share of the rows held out. Their held-out errors choose the
-size, and their best rules found a last population on all the rows.
-"""
+"""Islands evolve apart, each with a share of the rows held out. Their held-out errors choose the
+size, and their best rules found a last population on all the rows."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -11,61 +8,78 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from rulec.arrays import Floats
+from rulec.errors import RulecError
 from rulec.grammar.bnf import load_grammar
 from rulec.grammar.tables import Tables
 from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel
-from rulec.rule.evaluate import predict
 from rulec.rule.node import Node, const, rewrite
 from rulec.rule.rule import Rule
 from rulec.rule.simplify import simplify
 from rulec.search.constants import Constants
 from rulec.search.ge.descent import descend
-from rulec.search.ge.island import Island, Schedule
+from rulec.search.ge.island import Island, Population, Schedule
 from rulec.search.ge.reading import reading_of
 from rulec.search.genome.language import library_for, tables_for
 from rulec.search.genome.seeding import genome_of, numbers_in, sentence_genome
-from rulec.search.genome.sentence import NoRuleError, is_finite, no_rule_found, rule_of
+from rulec.search.genome.sentence import (
+    NoRuleError,
+    is_finite,
+    no_rule_found,
+    plain_constants,
+    rule_of,
+)
 from rulec.search.origins import Origins
+from rulec.search.plan import Plan
 from rulec.search.run import Candidate, Outcome, Run
-from rulec.search.stats.objective import Objective
-from rulec.search.stats.splits import Split, capped, inner_splits, with_evidence_weights
-from rulec.search.teacher.lesson import Teacher, can_teach
+from rulec.search.stats.loss import NEARLY_EXACT, LogLoss
+from rulec.search.stats.selection import Curve, SizePenalty, Trial, training_error
+from rulec.search.stats.splits import Split
+from rulec.search.teacher.lesson import Teacher, can_teach, is_worth_learning_from
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 
-ISLANDS = 4
 _FRONT_POINTS = 16
-_MOST_ROWS = 20_000
+_TAUGHT_PENALTY = SizePenalty(0.0065, 0.05)  # On the share of a teacher's labels that are missed.
 
 
 def search(run: Run) -> Outcome:
     """A table far from zero is also searched centred. Its own origins may matter too, as to a
     law in kelvins, so the better of the two outcomes is kept."""
-    tables = tables_for(run)
-    if not (origins := Origins.of(run.data)):
-        return _Search(run, tables).outcome(run)
-    searches = [_Search(run, tables, origins)] if tables.has_constants else []
-    outcomes: list[tuple[float, Outcome]] = []
-    for each in (*searches, _Search(run, tables)):
+    tables, splits = tables_for(run), run.plan.splits()
+    origins = tables.has_constants and Origins.of(run.data, not run.loss.link_nodes)
+    outcomes: list[Outcome] = []
+    for each in (origins, None) if origins else (None,):
         if not (outcomes and run.monitor.should_stop()):
             with suppress(NoRuleError):
-                outcomes.append(each.priced(each.outcome(run)))
+                outcomes.append(_Search(run, tables, splits, each).outcome())
     if not outcomes:
         raise no_rule_found(run.options.max_nodes)
-    return min(outcomes, key=lambda pair: pair[0])[1]
+    return min(outcomes, key=partial(_cost, run)) if outcomes[1:] else outcomes[0]
+
+
+def _cost(run: Run, outcome: Outcome) -> float:
+    """By the held-out error, unless the chosen rule has come out worse than the islands' did."""
+    assert outcome.curve and outcome.chosen is not None
+    (rule, size), data = outcome.candidates[outcome.chosen], run.plan.data
+    error = max(outcome.curve.mean_at(size), training_error(rule, data, run.loss))
+    return float(outcome.curve.penalty.costs(np.array(error), np.array(size)))
 
 
 class _Search:
-    def __init__(self, run: Run, tables: Tables, origins: Origins | None = None) -> None:
-        self.options, self.monitor, self.tables = run.options, run.monitor, tables
-        self.origins = origins
-        self.real = with_evidence_weights(capped(run.data, _MOST_ROWS))
-        self.data = origins.centred(self.real) if origins else self.real
-        self.reading = reading_of(
-            self.tables, self.data, numbers_in(run.start) if run.start else []
-        )
+    def __init__(
+        self, run: Run, tables: Tables, splits: list[Split], origins: Origins | None
+    ) -> None:
+        self.run, self.options, self.monitor, self.tables = run, run.options, run.monitor, tables
+        self.splits, self.origins, self.real = splits, origins, run.plan.data
+        self.data = self._centred(self.real)
+        numbers = numbers_in(run.start) if run.start else []
+        self.reading = reading_of(tables, self.data, numbers, run.loss)
+        if run.detector and not self.reading.has_log_odds:
+            raise RulecError(
+                f"a detector needs a score, and {tables.grammar.name} gives none here; use the "
+                "additive method, or two classes and a grammar of numbers with <const>"
+            )
         self.descends = self.tables.has_constants and self.reading.is_smooth
         self.library = library_for(run, self.tables, with_slopes=self.descends)
         self.limit = run.max_nodes
@@ -76,11 +90,11 @@ class _Search:
         self.generations = run.options.generations or (80 if self.descends else 150)
         self.generations_run = 0
 
-    def _kernel(self, data: Dataset, counts_misses: bool = False) -> Kernel:
-        rows = self.reading.rows(self.tables, data)
-        if counts_misses and data.n_classes:
-            self.reading.count_misses(rows, data)
-        kernel = Kernel(self.library, rows)
+    def _centred(self, data: Dataset) -> Dataset:
+        return self.origins.centred(data) if self.origins else data
+
+    def _kernel(self, data: Dataset) -> Kernel:
+        kernel = Kernel(self.library, self.reading.rows(self.tables, data))
         kernel.max_size = self.limit - self.reading.overhead
         return kernel
 
@@ -96,7 +110,7 @@ class _Search:
         name = f"centred-{name}" if self.origins else name
 
         def founded() -> Schedule:
-            rows = capped(data, (512 if self.descends else 4096) * (2 if is_last else 1))
+            rows = Plan.population_rows(data, self.descends, is_last)
             kernel = self._kernel(rows)
             if not self.descends:
                 kernel.remember_scores()
@@ -116,114 +130,96 @@ class _Search:
             loss = float(island.front.reports["loss"].min(initial=np.inf))
             if is_last:
                 monitor.record(loss)
-            expected = (ISLANDS + 1) * min(self.generations // 2, 4 * options.patience)
+            expected = (len(self.splits) + 1) * min(self.generations // 2, 4 * options.patience)
             monitor.show(1 - 0.2 ** (self.generations_run / expected), f"loss {loss:.4g}")
         return island
 
-    def outcome(self, run: Run) -> Outcome:
-        data, start = self.data, None if self.origins else run.start
-        kernel = self._kernel(data)
+    def outcome(self) -> Outcome:
+        run, start = self.run, None if self.origins else self.run.start
+        kernel = self._kernel(self.data)
         seed = genome_of(start, kernel, self.length, self.reading.numbers) if start else None
         if seed and not self.tables.has_constants:
             seed = Genomes(seed.codons)
-        splits = inner_splits(data, ISLANDS)
-        last_rng, *rngs = np.random.default_rng(run.seed).spawn(len(splits) + 1)
+        last_rng, *rngs = np.random.default_rng(run.seed).spawn(len(self.splits) + 1)
         jobs = [
-            partial(self._evolved, f"island{index}", split.train, rng, seed)
-            for index, (split, rng) in enumerate(zip(splits, rngs, strict=True))
+            partial(self._evolved, f"island{index}", self._centred(split.train), rng, seed)
+            for index, (split, rng) in enumerate(zip(self.splits, rngs, strict=True))
         ]
         islands = list(self.monitor.gather(jobs))
+        trials = shared_map(lambda n: self._trial(islands[n], self.splits[n]), range(len(islands)))
+        if not (trials := [trial for trial in trials if trial.sizes]):
+            raise no_rule_found(self.options.max_nodes)
+        curve = Curve(trials, run.plan.sentence_penalty)
         migrants = Genomes.joined([*(i.front.genomes for i in islands), *([seed] if seed else [])])
-        taught = self._taught(islands, splits, last_rng)
-        last = self._evolved("last", taught or data, last_rng, migrants, is_last=True)
-        front = last.front
+        taught = self._taught(curve, last_rng)
+        last = self._evolved("last", taught or self.data, last_rng, migrants, is_last=True)
         self.monitor.evaluations = sum(island.evaluations for island in [*islands, last])
+        front = last.front
         if self.descends:
             front = front._replace(reports=descend(kernel, front.genomes, 10))
-        sizes = front.reports["size"]
-        if not len(sizes):
+        if not len(front.reports):
             raise no_rule_found(self.options.max_nodes)
-        held_out = self._held_out_errors(islands, splits, sizes)
-        best = int(self._costs(front.reports["loss"], held_out, sizes, bool(taught)).argmin())
-        rows = np.unique([best, *np.linspace(0, len(sizes) - 1, _FRONT_POINTS).astype(int)])
+        return self._front(front, self._best(front, curve, bool(taught)), curve, kernel)
+
+    def _best(self, front: Population, curve: Curve, is_taught: bool) -> int:
+        sizes, losses = front.reports["size"] + self.reading.overhead, front.reports["loss"]
+        if is_taught and self.run.plan.splitter.are_rows_independent:
+            return int(_TAUGHT_PENALTY.costs(losses, sizes).argmin())
+        # The last population may find a law that no island did, at any size.
+        is_law = not self.data.n_classes and losses.min() < NEARLY_EXACT
+        return curve.pick(
+            sizes,
+            losses,
+            float(losses[0]) if self.data.n_classes else 1,
+            sizes.max() if is_law else None,
+        )
+
+    def _front(self, front: Population, best: int, curve: Curve, kernel: Kernel) -> Outcome:
+        evenly = np.linspace(0, len(front.reports) - 1, _FRONT_POINTS).astype(int)
+        rows = np.unique([best, *evenly])
         rules = [tree and self._rule(tree, kernel) for tree in kernel.decode(front.genomes[rows])]
-        are_finite = shared_map(lambda rule: rule and is_finite(rule, run.data), rules)
+        are_finite = shared_map(lambda rule: rule and is_finite(rule, self.run.data), rules)
         candidates: list[Candidate] = []
         chosen = 0
         for row, rule, is_usable in zip(rows, rules, are_finite, strict=True):
             if rule and is_usable:
                 chosen = len(candidates) if row <= best else chosen
-                candidates.append(Candidate(rule, float(held_out[row])))
+                size = int(front.reports["size"][row]) + self.reading.overhead
+                candidates.append(Candidate(rule, size))
         if not candidates:
             raise no_rule_found(self.options.max_nodes)
-        return Outcome(candidates, chosen)
+        return Outcome(candidates, chosen, curve)
 
-    def priced(self, outcome: Outcome) -> tuple[float, Outcome]:
-        """The cost of the chosen rule. No estimate stays below its rule's error in double
-        precision, as one from rows that float32 has rounded alike would."""
-        errors = [
-            self.real.error(predict(rule, self.real.columns)) for rule, _ in outcome.candidates
-        ]
-        pairs = zip(outcome.candidates, errors, strict=True)
-        candidates = [
-            Candidate(rule, max(estimate or 0, error)) for (rule, estimate), error in pairs
-        ]
-        rule, estimate = candidates[chosen := outcome.chosen or 0]
-        own = errors[chosen] / (1 if self.data.n_classes else self.real.baseline or 1)
-        cost = self._costs(np.array([own]), np.array([estimate]), np.array([rule.size]))
-        return float(cost[0]), Outcome(candidates, chosen)
+    def _trial(self, island: Island, split: Split) -> Trial:
+        """In double precision, which tells apart rows that the kernel may have rounded alike."""
+        trees = (plain_constants(t) for t in island.kernel.decode(island.front.genomes) if t)
+        real = (next(self.origins.restored(tree)) if self.origins else tree for tree in trees)
+        rules = [rule_of(self.reading.steps(tree), self.tables, self.real) for tree in real]
+        sizes = island.front.reports["size"] + self.reading.overhead
+        return Trial.of_rules(rules, split, self.run.loss, sizes.tolist())
 
-    def _taught(self, islands: list[Island], splits: list[Split], rng: Generator) -> Dataset | None:
+    def _taught(self, curve: Curve, rng: Generator) -> Dataset | None:
         """Rows labelled by a teacher, where counting wrong classes would let fitted thresholds
         follow the sample's luck, and the teacher beats the islands."""
-        data = self.data
-        if self.reading.is_smooth or not self.tables.has_constants or not can_teach(data):
+        plan, loss = self.run.plan, self.run.loss
+        is_counting = self.tables.has_constants and not self.reading.is_smooth
+        if not is_counting or not can_teach(plan, self.splits) or self.monitor.should_stop():
             return None
-        objective = Objective.of_classes(data.target, data.n_classes, data.weights)
-        lesson = Teacher(data, objective).lesson([], rng)
-        own = self._held_out_errors(islands, splits, np.arange(1.0, self.length)).min()
-        if not lesson or lesson.misses >= own or self.monitor.should_stop():
+        teacher, own = Teacher(plan, loss, self.splits), curve.errors(curve.cheapest())
+        if not is_worth_learning_from(teacher.misses, curve.units.mean(own), self.real.baseline):
             return None
-        shares = lesson.objective.shares
+        assert isinstance(loss, LogLoss)
+        lesson = teacher.lesson(rng)
+        shares = loss.shares_of(lesson.objective.targets)
         second, first = np.sort(shares, axis=0)[-2:]
         weights = lesson.data.weights * (first - second + 1e-3)
-        return replace(lesson.data, target=shares.argmax(axis=0), weights=weights)
-
-    def _held_out_errors(self, islands: list[Island], splits: list[Split], sizes: Floats) -> Floats:
-        """For each size, the error of the islands' best rules within it."""
-        totals, baseline = np.zeros(len(sizes)), self.data.baseline
-        for island, split in zip(islands, splits, strict=True):
-            kernel = self._kernel(split.held, counts_misses=True)
-            errors = (
-                kernel.score(island.front.genomes)["loss"].astype(np.float64) / kernel.rows.unit**2
-            )
-            errors = np.append(
-                baseline, np.minimum(errors, 1 if self.data.n_classes else 10 * baseline)
-            )
-            errors[0] = errors[min(1, len(errors) - 1)]
-            totals += (
-                errors[island.front.reports["size"].searchsorted(sizes, "right")]
-                * split.held.weights.sum()
-            )
-        return totals / sum(split.held.weights.sum() for split in splits)
-
-    def _costs(
-        self, losses: Floats, held_out: Floats, sizes: Floats, is_taught: bool = False
-    ) -> Floats:
-        """Each point's held-out error, steadied by its training loss, and the price of its size."""
-        own: Floats = np.log(losses.astype(np.float64) + (0.05 if self.data.n_classes else 1e-7))
-        if is_taught:
-            return own + 0.0065 * sizes
-        floor = 0.05 if self.data.n_classes else 1e-7 * self.data.baseline + 1e-300
-        price = 0.002 * min(1, 1000 / len(self.data)) ** 0.5
-        costs: Floats = 0.7 * np.log(held_out + floor) + 0.3 * own + price * sizes
-        return costs
+        return self._centred(replace(lesson.data, target=shares.argmax(axis=0), weights=weights))
 
     def _rule(self, tree: Node, kernel: Kernel) -> Rule | None:
         """With short constants, and tidied if the result is still a sentence of the grammar."""
-        constants = Constants(
-            rule_of(self.reading.steps(tree), self.tables, self.data), capped(self.data, 4096)
-        )
+        rows = Plan.population_rows(self.data, descends=False, is_last=False)
+        rule = rule_of(self.reading.steps(tree), self.tables, self.data)
+        constants = Constants(rule, rows, self.run.loss)
         if constants.values:
             constants.shorten()
         short = constants.values

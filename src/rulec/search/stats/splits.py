@@ -1,93 +1,112 @@
-"""Rows held out from a fit's own training rows, to choose the rule's size."""
+"""Splitters, which hold rows out to choose a rule's size and to estimate its error."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rulec.arrays import Array, Floats
+from rulec.search.stats.sampling import copies_are_independent, strata
 from rulec.table.dataset import Dataset
 
 
 class Split(NamedTuple):
     train: Dataset
     held: Dataset
-    rows: Array
-    """Which rows are held out."""
+    is_trained: Array
+    is_held: Array
+    """For each row of the data that was split."""
+    clusters: Array | None = None
+    """For each held row, a number that it shares with the rows that it is not independent of."""
 
 
-def _units(data: Dataset) -> Array:
-    """How many independent observations each distinct row is.
+class Splitter(Protocol):
+    @property
+    def description(self) -> str:
+        """How rows are held out, to follow the word "by"."""
 
-    One, usually: copies of a row would flatter a rule if they fell on both sides of a split. But
-    where the rows fill a small grid, new rows really will repeat them, so each copy counts.
-    """
-    cells = 1
-    for column in data.usable:
-        if (cells := cells * len(np.unique(data.columns[column][:20_000]))) > 4 * len(data):
-            return np.ones(len(data), np.int64)
-    is_whole = not (data.counts % 1).any() and data.counts.sum() < 1e15
-    return (data.counts if is_whole else np.ones(len(data))).astype(np.int64)
+    @property
+    def are_rows_independent(self) -> bool: ...
+
+    def split(self, data: Dataset) -> Iterator[Split]:
+        """`data` may be a sample of the rows. There is always at least one split."""
 
 
-def capped(data: Dataset, most_rows: int) -> Dataset:
-    """At most about this many rows. Common classes give up rows first, and keep their weight."""
-    if len(data) <= most_rows or not data.n_classes:
-        return data.rows(slice(most_rows))
-    sizes = np.bincount(data.target)
-    ordered = np.sort(sizes)
-    quota = int(((most_rows - ordered.cumsum() + ordered) / np.arange(len(sizes), 0, -1)).max())
-    is_kept = np.zeros(len(data), bool)
-    for index, size in enumerate(sizes):  # Evenly spaced, so that the order stays random.
-        is_kept[np.flatnonzero(data.target == index)[:: -(-size // quota)]] = True
-    kept = data.rows(is_kept)
-    return replace(
-        kept, weights=kept.weights * (data.class_weights / kept.class_weights)[kept.target]
-    )
+def _splits(
+    data: Dataset, counts: Iterator[tuple[Floats, Floats]], clusters: Array | None = None
+) -> Iterator[Split]:
+    """From how many of each row's observations train, and how many are held out."""
+
+    def share(own: Floats) -> Dataset:
+        return replace(data, counts=own, weights=data.weights * own / data.counts).rows(own > 0)
+
+    is_split = False
+    for train, held in counts:
+        if train.any() and held.any():
+            is_split, own = True, None if clusters is None else clusters[held > 0]
+            yield Split(share(train), share(held), train > 0, held > 0, own)
+    if not is_split:  # A lone observation has to judge itself.
+        yield Split(data, data, *np.ones((2, len(data)), bool))
 
 
-def with_evidence_weights(data: Dataset) -> Dataset:
-    """Weights that add up to the number of observations, so that losses are in nats."""
-    units = _units(data)
-    weights = data.weights * (units.sum() / data.weights.sum())
-    return replace(data, counts=units.astype(np.float64), weights=weights)
+@dataclass(frozen=True)
+class RandomFolds:
+    """Deals the observations out in the order of their targets. Their own order is random."""
+
+    n_folds: int
+    description = "random rows"
+    are_rows_independent = True
+
+    def split(self, data: Dataset) -> Iterator[Split]:
+        order, ends, n = strata(data).argsort(kind="stable"), np.empty(len(data)), self.n_folds
+        ends[order] = data.counts[order].cumsum()
+        dealt = ((ends - k - 1) // n - (ends - data.counts - k - 1) // n for k in range(n))
+        return _splits(data, ((data.counts - held, held) for held in dealt))
 
 
-def inner_splits(data: Dataset, parts: int, at_most: int | None = None) -> list[Split]:
-    """Deal the observations, in order of their targets, into parts; each is held out once.
-    A lone observation has to judge itself."""
-    order = data.target.argsort(kind="stable")
-    ends = np.empty(len(data))
-    ends[order] = data.counts[order].cumsum()
-    splits = []
-    for part in range(parts)[:at_most]:
-        held = (ends - part - 1) // parts - (ends - data.counts - part - 1) // parts
-        if held.any() and (held < data.counts).any():
-            splits.append(Split(_share(data, data.counts - held), _share(data, held), held > 0))
-    return splits or [Split(data, data, np.ones(len(data), bool))]
+@dataclass(frozen=True)
+class RecordFolds:
+    """Folds that are stated for the records, such as blocks, groups or a user's own."""
+
+    masks: Sequence[tuple[Array, Array]]
+    """For each fold, whether each record trains, and whether it is held out."""
+    clusters: Array | None
+    """For each distinct row, by its id."""
+    description: str
+    are_rows_independent = False
+
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        masks: Sequence[tuple[Array, Array]],
+        clusters: Array | None,
+        description: str,
+    ) -> "RecordFolds":
+        """Copies of a row go wherever the first of them does."""
+        ids, first = data.records.ids, data.records.first_copies()
+        if len(first) < len(ids) and not copies_are_independent(data):
+            masks = [(train[first][ids], held[first][ids]) for train, held in masks]
+        return cls(masks, None if clusters is None else clusters[first], description)
+
+    def split(self, data: Dataset) -> Iterator[Split]:
+        records = data.records
+        totals = np.bincount(records.ids, records.counts)[data.ids]
+
+        def counts(mask: Array) -> Floats:
+            own = np.bincount(records.ids, records.counts * mask)[data.ids]
+            return data.counts * (own / totals)
+
+        clusters = None if self.clusters is None else self.clusters[data.ids]
+        return _splits(data, ((counts(a), counts(b)) for a, b in self.masks), clusters)
 
 
-def tail_split(data: Dataset, parts: int) -> Split:
-    """The last part of many rows is held out. Their order is random, and nothing is copied.
-    Repeated rows and rare classes have to be dealt evenly instead."""
-    if data.counts.max() > 1 or (data.n_classes and np.bincount(data.target).min() < 50):
-        return inner_splits(data, parts, 1)[0]
-    cut = len(data) - len(data) // parts
-    return Split(data.rows(slice(cut)), data.rows(slice(cut, None)), np.arange(len(data)) >= cut)
-
-
-def _share(data: Dataset, counts: Floats) -> Dataset:
-    return replace(data, counts=counts, weights=data.weights * counts / data.counts).rows(
-        counts > 0
-    )
-
-
-def with_classes_in_row_order(data: Dataset) -> tuple[Dataset, Array]:
-    """Classes numbered as they first appear, so that their names cannot steer a search.
-    Also returns each new number's class."""
-    if not data.n_classes:
-        return data, np.zeros(1, np.intp)
-    first = np.full(data.n_classes, len(data))
-    np.minimum.at(first, data.target, np.arange(len(data)))
-    classes = first.argsort(kind="stable")
-    return replace(data, target=classes.argsort()[data.target]), classes
+def clusters_of(splits: Sequence[Split]) -> Array | None:
+    """For every row, where each is held out once."""
+    clusters = np.zeros(len(splits[0].is_held), np.intp)
+    for split in splits:
+        if split.clusters is None:
+            return None
+        clusters[split.is_held] = split.clusters
+    return clusters

@@ -1,6 +1,6 @@
-"""Distances between rows: kernel models of the target, and new rows among the known ones."""
+"""Distances between rows, and new rows among the known ones."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.random import Generator
 from rulec.arrays import Array, Floats
 from rulec.search.genome.language import category_inputs, input_values, numeric_inputs
 from rulec.table.dataset import Dataset
-from rulec.threads import shared_map
 
 _NEIGHBOURS = 8
 _FEW_LEVELS = 10  # A column with no more values than this gets none in between.
@@ -54,82 +53,6 @@ def squared_distances(a: Array, b: Array) -> Array:
     distances += (a * a).sum(axis=1)[:, None]
     distances += (b * b).sum(axis=1)
     return np.maximum(distances, 0, out=distances)
-
-
-Similarity = Callable[[Array, Array], Array]
-
-
-def _linear(a: Array, b: Array) -> Array:
-    products: Array = a @ b.T
-    return products
-
-
-def _laplace(a: Array, b: Array) -> Array:
-    return np.exp(np.sqrt(squared_distances(a, b)) / np.float32(-1.5))
-
-
-def _gaussian(width: float) -> Similarity:
-    return lambda a, b: np.exp(squared_distances(a, b) / np.float32(-width))
-
-
-def _whitener(matrix: Array) -> Array:
-    """The inverse of a Cholesky factor, by halves and in float32. NumPy's inverse works in double
-    precision and ignores the symmetry, which makes it several times slower."""
-    if (half := len(matrix) // 2) < 32:
-        return np.linalg.inv(np.linalg.cholesky(matrix))
-    whole = np.zeros_like(matrix)
-    first = whole[:half, :half] = _whitener(matrix[:half, :half])
-    below = matrix[half:, :half] @ first.T
-    second = whole[half:, half:] = _whitener(matrix[half:, half:] - below @ below.T)
-    whole[half:, :half] = -(second @ below) @ first
-    return whole
-
-
-class KernelModel:
-    """Kernel ridge regression, whose leave-one-out predictions come free."""
-
-    def __init__(
-        self, points: Array, targets: Floats, similarity: Similarity, ridge: Floats, scales: Floats
-    ) -> None:
-        # Scaled so that the mean squared distance between rows is about one.
-        self.scales = (scales / np.sqrt(2 * scales @ scales)).astype(np.float32)
-        self.points, self.similarity = points * self.scales, similarity
-        self.mean = targets.mean(axis=1, keepdims=True)
-        matrix = similarity(self.points, self.points)
-        matrix[np.diag_indices_from(matrix)] += np.maximum(ridge, 0.02)
-        whitener = _whitener(matrix)
-        self.duals = (targets - self.mean).astype(np.float32) @ whitener.T @ whitener
-        self.left_out: Floats = targets - self.duals / np.einsum("ij,ij->j", whitener, whitener)
-
-    def __call__(self, points: Array) -> Floats:
-        similarities = self.similarity(self.points, points * self.scales)
-        predictions: Floats = self.mean + self.duals @ similarities
-        return predictions
-
-    def relevance(self) -> Floats:
-        """How steeply a Laplace model's predictions change along each coordinate."""
-        points = self.points
-        pull = _laplace(points, points) / (np.sqrt(squared_distances(points, points)) + 0.01)
-        np.fill_diagonal(pull, 0)
-        steepness = np.zeros(points.shape[1])
-        for duals in self.duals:
-            slopes = pull @ (duals[:, None] * points) - (pull @ duals)[:, None] * points
-            steepness += (slopes**2).mean(axis=0)
-        return np.sqrt(steepness / (steepness.max() or 1)) + 1e-6
-
-
-def kernel_models(points: Array, targets: Floats, weights: Floats) -> list[KernelModel]:
-    """From flat to sharply local, on all columns alike and on those that matter most."""
-    noise, even = 1 / weights, np.ones(points.shape[1])
-    pilot = KernelModel(points, targets, _laplace, 0.05 * noise, even)
-    relevance = pilot.relevance()
-    others = [
-        (_linear, noise, even),
-        (_gaussian(0.4), 0.1 * noise, even),
-        (_laplace, 0.05 * noise, relevance),
-        (_gaussian(1.5), 0.1 * noise, relevance),
-    ]
-    return [pilot, *shared_map(lambda other: KernelModel(points, targets, *other), others)]
 
 
 def with_blended_rows(

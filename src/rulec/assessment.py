@@ -1,0 +1,73 @@
+"""What held-out rows say about a search's candidates: their errors, and a detector's thresholds."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rulec.errors import RulecError
+from rulec.metrics import Predictions
+from rulec.rule.rule import Rule
+from rulec.search.run import Candidate, Outcome, Run
+from rulec.search.stats.estimates import Estimate
+from rulec.search.stats.holdout import validation_split
+from rulec.search.stats.sampling import copies_are_independent
+from rulec.search.stats.selection import Curve, Trial, training_error
+from rulec.table.dataset import Dataset, dataset_like
+from rulec.table.table import Table
+
+
+class Assessment(NamedTuple):
+    rules: list[Rule]
+    chosen: int | None = None
+    """None leaves the choice to the compiled rules' training error."""
+    estimates: list[Estimate] | None = None
+    held_out: Predictions | None = None
+    """Of the folds' rules that stand in for the chosen one."""
+
+
+def validation_rows(table: Table, data: Dataset, tell: Callable[[str], None]) -> Dataset:
+    """The table in the data's terms, without the rows that would flatter a rule."""
+    rows, is_copy = dataset_like(data, table)
+    if not is_copy.any() or copies_are_independent(data):
+        return rows
+    if is_copy.all():
+        raise RulecError(f"every row of {table.source} is also a training row")
+    tell(f"Validation rows dropped as copies of training rows: {rows.counts[is_copy].sum():,.0f}.")
+    return rows.rows(~is_copy)
+
+
+def validated(outcome: Outcome, run: Run, rows: Dataset) -> Outcome:
+    """With the choice and the curve that the user's own validation rows give."""
+    split = validation_split(run.plan.data, rows, not run.plan.splitter.are_rows_independent)
+    rules = [candidate.rule for candidate in outcome.candidates]
+    errors = [training_error(rule, run.plan.data, run.loss) for rule in rules]
+    trial = Trial.of_rules(rules, split, run.loss, training_errors=errors)
+    curve = Curve([trial], (outcome.curve and outcome.curve.penalty) or run.plan.sentence_penalty)
+    candidates = [Candidate(rule, rule.size) for rule in rules]
+    return Outcome(candidates, int(trial.best_within(np.array(curve.chosen))), curve)
+
+
+def assessed(outcome: Outcome, run: Run) -> Assessment:
+    """The chosen rule's estimate holds out each row from the choice of size too. The other rules'
+    are raised by as much as that costs, lest one of them be picked for the same luck."""
+    rules, curve, chosen = [c.rule for c in outcome.candidates], outcome.curve, outcome.chosen
+    if curve is None or chosen is None:
+        return Assessment(rules, chosen)
+    held_out = curve.predictions_at(curve.cross_fitted())
+    luck = max(
+        curve.units.mean(held_out.errors()) - curve.units.mean(curve.errors(curve.chosen)), 0
+    )
+    estimates = []
+    for index, (rule, size) in enumerate(outcome.candidates):
+        if run.detector:
+            own = held_out if index == chosen else curve.predictions(size)
+            own, alarm_rate = run.detector.held_out(own)
+            rules[index] = run.detector.applied(rule, run.plan.data, alarm_rate)
+            held_out, errors = own if index == chosen else held_out, own.errors()
+        else:
+            errors = held_out.errors() if index == chosen else curve.errors(size)
+        is_rival = index != chosen and bool(rule.used_columns)
+        most = 1 if held_out.has_classes else np.inf
+        estimates.append(curve.units.estimate(errors).raised(luck * is_rival, most))
+    return Assessment(rules, chosen, estimates, held_out)

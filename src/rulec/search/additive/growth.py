@@ -1,0 +1,76 @@
+"""Sums grown side by side and scored on held-out rows, until more nodes stop paying."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from rulec.arrays import Array, Floats
+from rulec.metrics import Predictions
+from rulec.search.additive.stage import Scorer, Stage
+from rulec.search.additive.stepwise import Stepwise
+from rulec.search.run import Monitor
+from rulec.search.stats.predictions import from_outputs
+from rulec.search.stats.selection import Curve, SizePenalty, Trial, best_within
+
+_STEPS_PER_ROUND = 5
+
+
+def grow(stepwise: Stepwise, nodes: int, monitor: Monitor) -> None:
+    for _ in range(_STEPS_PER_ROUND):
+        if stepwise.stages[-1].nodes >= nodes or stepwise.is_finished or monitor.should_stop():
+            break
+        stepwise.step()
+
+
+def best_stages(stages: list[Stage], limits: Array) -> Array:
+    """For each limit on the nodes, the stage within it that fits its own rows best."""
+    return best_within(limits, *np.array([(stage.nodes, stage.error) for stage in stages]).T)
+
+
+class Fold:
+    """One growing sum, and how each of its stages does on rows that it has not learned from."""
+
+    def __init__(
+        self,
+        stepwise: Stepwise,
+        held_out: Scorer,
+        clusters: Array | None,
+        without_leak: Callable[[Floats], Floats] | None = None,
+    ) -> None:
+        self.stepwise, self.held_out, self._without_leak = stepwise, held_out, without_leak
+        self.trial = Trial(held_out.data, clusters, held_out.objective.loss)
+
+    def _predictions(self, stage: Stage) -> Predictions:
+        scores = self.held_out.scores(stage)
+        if self._without_leak and stage.uses:
+            scores = self._without_leak(scores)
+        return from_outputs(self.trial.loss.outputs_of(scores), self.held_out.data)
+
+    def grow(self, nodes: int, monitor: Monitor) -> Self:
+        grow(self.stepwise, nodes, monitor)
+        for stage in self.stepwise.stages[len(self.trial.sizes) :]:
+            self.trial.add(stage.nodes, stage.error, partial(self._predictions, stage))
+        return self
+
+    def best_within(self, nodes: float) -> Stage:
+        return self.stepwise.stages[int(self.trial.best_within(np.array(nodes)))]
+
+
+class Growth:
+    """Ends once the sums are `patience` times as large as the best size so far."""
+
+    def __init__(self, folds: list[Fold], penalty: SizePenalty, patience: float) -> None:
+        self.folds, self.penalty, self.patience = folds, penalty, patience
+        self.slack = 12 + 3 * folds[0].stepwise.n_outputs + int(penalty.knee - 150) // 4
+        self.reach, self.share_done, self.is_done = self.slack, 0.0, False
+
+    def advance(self, monitor: Monitor) -> None:
+        jobs = [partial(fold.grow, self.reach, monitor) for fold in self.folds]
+        self.folds = list(monitor.gather(jobs))
+        self.curve = Curve([fold.trial for fold in self.folds], self.penalty)
+        enough = self.patience * self.curve.cheapest() + self.slack
+        self.share_done = min(self.reach / (enough + self.reach / 3), 1)
+        self.is_done = self.reach >= enough or all(f.stepwise.is_finished for f in self.folds)
+        self.reach += self.reach // 4 + 4

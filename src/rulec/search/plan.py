@@ -1,0 +1,126 @@
+"""Every decision that depends on how large a table is. The methods read them here."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rulec.search.stats.loss import EXACT
+from rulec.search.stats.sampling import capped, with_evidence_weights
+from rulec.search.stats.selection import SizePenalty
+from rulec.search.stats.splits import Split, Splitter
+from rulec.table.dataset import Dataset
+
+N_FOLDS = 4
+_MOST_ROWS = {
+    "additive": 40_000,
+    "ge": 20_000,
+    "gail": 10_000,
+    "classic": 10_000,
+    "compile": 20_000,
+}
+"""More rows than this cost a method time, and seldom change a rule that fits on a screen."""
+_TAUGHT_ROWS = range(20, 1501)  # A teacher needs neighbours, and its cost is cubic in the rows.
+_LESSON_ROWS = 2000
+_ENOUGH_HELD_ROWS = 900  # They put a share of wrong rows within about two points.
+_ENOUGH_HELD_RARE_ROWS = 150  # Of the rows outside the commonest class, likewise for a recall.
+_REFERENCE_ROWS = 1000  # Where the penalties were set. Luck shrinks with the root of the rows.
+_RACE_ROWS = 2048  # On which candidates are ranked; twice this where there is one score.
+_LEAST_RACE_SAVING = 1.75  # A sample that saves less is not worth gathering.
+
+
+@dataclass(frozen=True)
+class Plan:
+    whole: Dataset
+    method: str
+    splitter: Splitter
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The rows that the search sees, weighted so that its losses are in nats."""
+        return with_evidence_weights(capped(self.whole, _MOST_ROWS[self.method]))
+
+    @property
+    def _evidence(self) -> float:
+        return float(self.data.weights.sum())
+
+    @property
+    def _luck(self) -> float:
+        """What a node can gain by chance, against what it can on a small table."""
+        return math.sqrt(min(1, _REFERENCE_ROWS / self._evidence))
+
+    def splits(self) -> list[Split]:
+        """Each is a search, so they stop once enough independent rows have been held out. One block
+        or a few groups say little however long they are, so those are all used."""
+        splits: list[Split] = []
+        data, held, rare = self.data, 0.0, 0.0 if self.data.n_classes else math.inf
+        is_evolved = self.method == "ge"  # Its islands are also its search.
+        needs_all = is_evolved or self.has_teacher or not self.splitter.are_rows_independent
+        for split in self.splitter.split(data):
+            splits.append(split)
+            held += split.held.counts.sum()
+            if data.n_classes:
+                rare += split.held.counts @ (split.held.target != self._commonest_class)
+            is_enough = held >= _ENOUGH_HELD_ROWS and rare >= _ENOUGH_HELD_RARE_ROWS
+            if is_enough and not needs_all:
+                break
+        return splits
+
+    @property
+    def _commonest_class(self) -> int:
+        return int(np.bincount(self.data.target, self.data.counts).argmax())
+
+    @property
+    def has_teacher(self) -> bool:
+        """Copies of a row would vouch for each other."""
+        return len(self.data) in _TAUGHT_ROWS and self.data.counts.max() == 1
+
+    @property
+    def lesson_rows(self) -> int:
+        """A decision list's cost grows with its cells, where a sum's terms race in the kernel."""
+        most = 32_000 // len(self.data.usable) if self.method == "gail" else math.inf
+        return int(max(min(_LESSON_ROWS, most), 2 * len(self.data)))
+
+    @property
+    def refits(self) -> bool:
+        """Whether the rule goes on to learn from the held-out rows. A random sample of a larger
+        table has little more to teach."""
+        return len(self.data) == len(self.whole) or not self.splitter.are_rows_independent
+
+    @property
+    def term_generations(self) -> int:
+        """On few rows, a longer search for each term only finds more noise."""
+        return 3 if len(self.data) <= _TAUGHT_ROWS[-1] else 6
+
+    @property
+    def sum_penalty(self) -> SizePenalty:
+        """More rows, and on a large table more classes, earn a larger rule."""
+        n_classes, rows = self.data.n_classes, min(self._evidence, _MOST_ROWS["additive"])
+        breadth = 1 if len(self.data) <= _TAUGHT_ROWS[-1] else max(1, n_classes / 4) ** 0.5
+        return SizePenalty(
+            per_node=0.0005 * self._luck,
+            floor=min(0.1, 50 / self._evidence) if n_classes else 3 * EXACT,
+            knee=150 * max(1, rows / _REFERENCE_ROWS) ** 0.35 * breadth,
+        )
+
+    @property
+    def sentence_penalty(self) -> SizePenalty:
+        """For a whole evolved rule or a list, whose nodes do less each than a sum's."""
+        return SizePenalty(0.002 * self._luck, 0.1 if self.data.n_classes else 1e-7)
+
+    def condition_penalty(self, error: float) -> float:
+        """The share of the rows that a list's condition must save: what it could by chance, where
+        that share of them is noise, and nearly a whole row."""
+        return max(0.8 / self._evidence, 0.2 * math.sqrt(error / self._evidence))
+
+    @staticmethod
+    def race_rows(n_rows: int, n_scores: int) -> int:
+        """How many of a path's rows its candidate terms are ranked on."""
+        wanted = _RACE_ROWS * (2 if n_scores == 1 else 1)
+        return n_rows if n_rows < _LEAST_RACE_SAVING * wanted else wanted
+
+    @staticmethod
+    def population_rows(data: Dataset, descends: bool, is_last: bool) -> Dataset:
+        """Descent passes over a population's rows many times, and needs fewer of them."""
+        return capped(data, (512 if descends else 4096) * (2 if is_last else 1))

@@ -1,0 +1,29 @@
+"""The rows as they were given, before copies are merged and their order is lost."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rulec.arrays import Array, Floats
+
+
+class Records(NamedTuple):
+    """One entry for each row that has a target and a weight, in the table's order."""
+
+    ids: Array
+    """Which distinct row it is."""
+    counts: Floats
+    positions: Array
+    """Where it stands among the `n_given` rows of the table."""
+    n_given: int
+    groups: Array | None = None
+    """Its subject or recording, as a number."""
+    grouping: str = ""
+    """What the groups are called."""
+
+    def first_copies(self) -> Array:
+        """For each distinct row, its first record."""
+        first = np.empty(int(self.ids.max()) + 1, np.intp)
+        first.fill(len(self.ids))
+        np.minimum.at(first, self.ids, np.arange(len(self.ids)))
+        return first
