@@ -11,10 +11,12 @@ from rulec.rule.rule import Rule
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.estimates import Estimate
 from rulec.search.stats.holdout import validation_split
-from rulec.search.stats.sampling import copies_are_independent
+from rulec.search.stats.sampling import capped, copies_are_independent, emphasised
 from rulec.search.stats.selection import Curve, Trial, training_error
 from rulec.table.dataset import Dataset, dataset_like
 from rulec.table.table import Table
+
+_THRESHOLD_ROWS = 200_000  # Enough to tell a rate of false alarms of one in ten thousand.
 
 
 class Assessment(NamedTuple):
@@ -39,6 +41,8 @@ def validation_rows(table: Table, data: Dataset, tell: Callable[[str], None]) ->
 
 def validated(outcome: Outcome, run: Run, rows: Dataset) -> Outcome:
     """With the choice and the curve that the user's own validation rows give."""
+    if (emphasis := run.plan.emphasis) is not None:
+        rows = emphasised(rows, emphasis)
     split = validation_split(run.plan.data, rows, not run.plan.splitter.are_rows_independent)
     rules = [candidate.rule for candidate in outcome.candidates]
     errors = [training_error(rule, run.plan.data, run.loss) for rule in rules]
@@ -54,20 +58,21 @@ def assessed(outcome: Outcome, run: Run) -> Assessment:
     rules, curve, chosen = [c.rule for c in outcome.candidates], outcome.curve, outcome.chosen
     if curve is None or chosen is None:
         return Assessment(rules, chosen)
-    held_out = curve.predictions_at(curve.cross_fitted())
-    luck = max(
-        curve.units.mean(held_out.errors()) - curve.units.mean(curve.errors(curve.chosen)), 0
-    )
-    estimates = []
+    units, sizes = curve.units, curve.cross_fitted()
+    held_out = curve.predictions_at(sizes)
+    luck = max(units.mean(held_out.errors()) - units.mean(curve.errors(curve.chosen)), 0)
+    if (emphasis := run.plan.emphasis) is not None:
+        units = units._replace(weights=units.weights / emphasis[held_out.truth])
+    estimates, most = [], 1 if held_out.has_classes else np.inf
+    held_out = held_out._replace(weights=units.weights)
     for index, (rule, size) in enumerate(outcome.candidates):
         if run.detector:
             own = held_out if index == chosen else curve.predictions(size)
-            own, alarm_rate = run.detector.held_out(own)
-            rules[index] = run.detector.applied(rule, run.plan.data, alarm_rate)
+            own, threshold = run.detector.held_out(own._replace(weights=units.weights))
+            rules[index] = run.detector.applied(rule, capped(run.data, _THRESHOLD_ROWS), threshold)
             held_out, errors = own if index == chosen else held_out, own.errors()
         else:
             errors = held_out.errors() if index == chosen else curve.errors(size)
-        is_rival = index != chosen and bool(rule.used_columns)
-        most = 1 if held_out.has_classes else np.inf
-        estimates.append(curve.units.estimate(errors).raised(luck * is_rival, most))
+        is_rival = index != chosen and bool(rule.used_columns) and not run.detector
+        estimates.append(units.estimate(errors).raised(luck * is_rival, most))
     return Assessment(rules, chosen, estimates, held_out)

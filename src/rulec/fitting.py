@@ -33,6 +33,7 @@ from rulec.search.checkpoints import Checkpoints
 from rulec.search.constants import refitted
 from rulec.search.plan import N_FOLDS, Plan
 from rulec.search.run import Monitor, Run
+from rulec.search.stats.dependence import batch_numbers
 from rulec.search.stats.detector import Detector
 from rulec.search.stats.holdout import LOG_NOTICE, MOST_SPLITS, is_found_to_be_a_log, splitter_for
 from rulec.search.stats.loss import loss_for
@@ -94,14 +95,18 @@ def run_of(
     data: Dataset, options: Options, monitor: Monitor, splitter: Splitter | None = None
 ) -> Run:
     """All that a method needs, from options that are resolved."""
-    loss, detector = loss_for(data, options.loss), Detector.of(data, options)
+    detector = Detector.of(data, options)
+    # Only a sum is sure to have an intercept, which takes the emphasis out of its scores again.
+    emphasis = detector.emphasis(data) if detector and options.method == "additive" else None
+    loss = loss_for(data, options.loss, emphasis)
     seed, start = seed_of(options.random_state), _start(options.start, data)
-    if splitter is None:
-        holds_out = options.method != "classic" and not options.published
-        if is_found := holds_out and is_found_to_be_a_log(data, options.order):
-            monitor.tell(LOG_NOTICE)
-        splitter = splitter_for(data, is_found or options.order == "time", _n_folds(options.cv))
-    plan = Plan(data, str(options.method), splitter)
+    holds_out = options.method != "classic" and not options.published
+    is_found = holds_out and is_found_to_be_a_log(data, options.order)
+    is_ordered = is_found or options.order == "time"
+    if is_found and splitter is None:
+        monitor.tell(LOG_NOTICE)
+    splitter = splitter or splitter_for(data, is_ordered, _n_folds(options.cv))
+    plan = Plan(data, str(options.method), splitter, batch_numbers(data, is_ordered), emphasis)
     return Run(plan, loss, options, seed, monitor, start, detector)
 
 

@@ -142,7 +142,7 @@ def cross_validate(
 
 def _estimate(rows: Predictions, ids: Array, clusters: Array | None) -> Estimate:
     """A row that is tested again, as a copy or in a repeat, is no new evidence."""
-    units = Units(rows.weights, np.ones(len(ids)), ids if clusters is None else clusters[ids])
+    units = Units(rows.weights, np.ones(len(ids)), None if clusters is None else clusters[ids], ids)
     return units.estimate(rows.errors())
 
 

@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from rulec.arrays import Array, Floats
+from rulec.search.stats.dependence import Dependence
 from rulec.search.stats.loss import EXACT
-from rulec.search.stats.sampling import capped, with_evidence_weights
+from rulec.search.stats.sampling import capped, emphasised, with_evidence_weights
 from rulec.search.stats.selection import SizePenalty
 from rulec.search.stats.splits import Split, Splitter
 from rulec.table.dataset import Dataset
@@ -23,9 +25,13 @@ _MOST_ROWS = {
 """More rows than this cost a method time, and seldom change a rule that fits on a screen."""
 _TAUGHT_ROWS = range(20, 1501)  # A teacher needs neighbours, and its cost is cubic in the rows.
 _LESSON_ROWS = 2000
+_MOST_THINNED_ROWS = 1000
+"""With so few rows at full emphasis, the rest can be thinned until a teacher can learn them."""
 _ENOUGH_HELD_ROWS = 900  # They put a share of wrong rows within about two points.
 _ENOUGH_HELD_RARE_ROWS = 150  # Of the rows outside the commonest class, likewise for a recall.
 _REFERENCE_ROWS = 1000  # Where the penalties were set. Luck shrinks with the root of the rows.
+_LENIENCY = 0.3
+"""Steadies the choice of size where one or two folds make it. A log's training error would not."""
 _RACE_ROWS = 2048  # On which candidates are ranked; twice this where there is one score.
 _LEAST_RACE_SAVING = 1.75  # A sample that saves less is not worth gathering.
 
@@ -35,15 +41,30 @@ class Plan:
     whole: Dataset
     method: str
     splitter: Splitter
+    batches: Array | None = None
+    """For each row, a number that it shares with those that it is not independent of."""
+    emphasis: Floats | None = None
+    """A factor for each class's weight, which aims the search at a detector's threshold."""
 
     @cached_property
     def data(self) -> Dataset:
         """The rows that the search sees, weighted so that its losses are in nats."""
-        return with_evidence_weights(capped(self.whole, _MOST_ROWS[self.method]))
+        if self.emphasis is None:
+            return with_evidence_weights(capped(self.whole, _MOST_ROWS[self.method]))
+        telling = (self.emphasis / self.emphasis.max())[self.whole.target].sum()
+        most = _TAUGHT_ROWS[-1] if telling <= _MOST_THINNED_ROWS else _MOST_ROWS[self.method]
+        return emphasised(with_evidence_weights(capped(self.whole, most)), self.emphasis)
+
+    def dependence(self, rows: Dataset) -> Dependence | None:
+        return None if self.batches is None else Dependence.of(rows, self.batches)
 
     @property
     def _evidence(self) -> float:
         return float(self.data.weights.sum())
+
+    @property
+    def _is_large(self) -> bool:
+        return len(self.data) > _TAUGHT_ROWS[-1]
 
     @property
     def _luck(self) -> float:
@@ -86,22 +107,23 @@ class Plan:
     def refits(self) -> bool:
         """Whether the rule goes on to learn from the held-out rows. A random sample of a larger
         table has little more to teach."""
-        return len(self.data) == len(self.whole) or not self.splitter.are_rows_independent
+        return len(self.whole) <= _MOST_ROWS[self.method] or not self.splitter.are_rows_independent
 
     @property
     def term_generations(self) -> int:
         """On few rows, a longer search for each term only finds more noise."""
-        return 3 if len(self.data) <= _TAUGHT_ROWS[-1] else 6
+        return 6 if self._is_large else 3
 
     @property
     def sum_penalty(self) -> SizePenalty:
         """More rows, and on a large table more classes, earn a larger rule."""
         n_classes, rows = self.data.n_classes, min(self._evidence, _MOST_ROWS["additive"])
-        breadth = 1 if len(self.data) <= _TAUGHT_ROWS[-1] else max(1, n_classes / 4) ** 0.5
+        breadth = max(1, n_classes / 4) ** 0.5 if self._is_large else 1
         return SizePenalty(
             per_node=0.0005 * self._luck,
             floor=min(0.1, 50 / self._evidence) if n_classes else 3 * EXACT,
             knee=150 * max(1, rows / _REFERENCE_ROWS) ** 0.35 * breadth,
+            leniency=_LENIENCY * (self._is_large and self.batches is None),
         )
 
     @property

@@ -118,8 +118,8 @@ def build_dataset(
         notices += [_wild_notice(table, target, row) for row in wild]
     if selection.group is not None:
         groups = group_codes(table.columns[table.position(selection.group)])
-    suspects = likely_groups(table) if groups is None else []
-    notices += map(_group_notice, suspects[:_MOST_SUSPECTS])
+    suspects = likely_groups(table) if groups is None else {}
+    notices += map(_group_notice, list(suspects)[:_MOST_SUSPECTS])
     if not kept.all():
         table, counts = table.rows(kept), counts[kept]
     signature, values = _answers(target, target.values[kept])
@@ -151,7 +151,7 @@ def build_dataset(
         usable=[index for index, item in enumerate(typed) if not item.left_out],
         left_out={item.feature.name: item.left_out for item in typed if item.left_out},
         n_unlabelled=int((~is_labelled).sum()),
-        likely_groups=suspects,
+        likely_groups=[name for name, may_be_setting in suspects.items() if not may_be_setting],
         notices=notices,
     )
 

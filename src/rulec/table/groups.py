@@ -15,7 +15,8 @@ _GROUP_NAME = re.compile(
 _NUMBERED_NAME = re.compile(r"(\D+)\d+\D*")
 _SAMPLE_ROWS = 5000
 _LEAST_GROUPS = 3
-_LEAST_UNNAMED_GROUPS = 5  # Fewer runs are likelier the settings of an experiment.
+_GLANCE_ROWS = 64  # They show at once that most columns have no runs.
+_LEAST_UNNAMED_GROUPS = 6  # Fewer runs are likelier the settings of an experiment.
 
 
 def group_codes(cells: Cells) -> Array:
@@ -26,35 +27,52 @@ def group_codes(cells: Cells) -> Array:
     return codes
 
 
-def likely_groups(table: Table) -> list[str]:
-    """The columns of repeated labels that are named as groups are, or that come in runs."""
+def likely_groups(table: Table) -> dict[str, bool]:
+    """The columns of repeated labels that are named as groups are, or that come in runs. With each,
+    whether it could also be a setting that the file is sorted by."""
     rows = np.arange(0, len(table), len(table) // _SAMPLE_ROWS + 1)
-    return [
-        name
-        for name, cells in zip(table.names, table.columns, strict=True)
-        if name not in table.left_out and _is_likely(name, cells, rows)
-    ]
+    found = {}
+    for name, cells in zip(table.names, table.columns, strict=True):
+        values = cells.codes if isinstance(cells, Text) else cells
+        if name in table.left_out:
+            continue
+        if _GROUP_NAME.fullmatch(name):
+            if (
+                _are_whole(cells, values)
+                and _LEAST_GROUPS <= len(np.unique(values)) <= len(values) / 2
+            ):
+                found[name] = False
+        elif _comes_in_runs(values, rows) and _are_whole(cells, values[rows]):
+            found |= _by_labels(name, cells, values[rows])
+    return found
 
 
-def _is_likely(name: str, cells: Cells, rows: Array) -> bool:
-    values = cells.codes if isinstance(cells, Text) else cells
-    is_named = bool(_GROUP_NAME.fullmatch(name))
-    if not is_named and (np.diff(values[:64].astype(np.float64)) != 0).sum() > 32:
-        return False  # Settles most columns at once.
-    values = values if is_named else values[rows]
-    levels = np.unique(values)
-    numbers = cells.plain_numbers if isinstance(cells, Text) else levels
-    if numbers is not None and (numbers != np.round(numbers))[np.isfinite(numbers)].any():
+def _are_whole(cells: Cells, values: Array) -> bool:
+    numbers = cells.plain_numbers if isinstance(cells, Text) else values
+    return numbers is None or not (numbers != np.round(numbers))[np.isfinite(numbers)].any()
+
+
+def _run_labels(values: Array) -> Array:
+    labels: Array = values[np.append(True, values[1:] != values[:-1])]
+    return labels
+
+
+def _comes_in_runs(values: Array, rows: Array) -> bool:
+    """One for each value."""
+    if len(_run_labels(values[:_GLANCE_ROWS])) > _GLANCE_ROWS / 2:
         return False
-    if is_named:
-        return _LEAST_GROUPS <= len(levels) <= len(values) / 2
-    starts = values[np.append(True, values[1:] != values[:-1])]
-    if not _LEAST_UNNAMED_GROUPS <= len(levels) == len(starts) <= len(values) / 4:
-        return False
-    if numbers is None and isinstance(cells, Text):  # As in S01, S02 and so on.
-        matches = [_NUMBERED_NAME.fullmatch(level) for level in cells.levels]
-        return len({match and match[1] for match in matches}) == 1 and all(matches)
-    steps = np.diff(numbers[starts] if isinstance(cells, Text) and numbers is not None else starts)
-    # A measurement that the file is sorted by is in order too, but does not count from 0 or 1.
-    is_count = (steps == 1).all() and numbers is not None and numbers.min() in (0, 1)
-    return bool(is_count or ((steps > 0).any() and (steps < 0).any()))
+    labels = _run_labels(values[rows])
+    return _LEAST_UNNAMED_GROUPS <= len(labels) == len(np.unique(labels)) <= len(rows) / 4
+
+
+def _by_labels(name: str, cells: Cells, values: Array) -> dict[str, bool]:
+    labels = _run_labels(values)
+    if isinstance(cells, Text):
+        if cells.plain_numbers is None:  # As in S01, S02 and so on.
+            stems = {(m := _NUMBERED_NAME.fullmatch(level)) and m[1] for level in cells.levels}
+            return {name: False} if len(stems) == 1 and all(stems) else {}
+        labels = cells.plain_numbers[labels]
+    steps = np.diff(labels.astype(np.float64))
+    if (steps > 0).any() and (steps < 0).any():
+        return {name: False}
+    return {name: True} if (steps == 1).all() and labels[0] in (0, 1) else {}

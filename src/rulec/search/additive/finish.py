@@ -25,13 +25,15 @@ from rulec.search.stats.safety import clamping_step
 
 def finished_rule(stage: Stage, rows: Scorer, run: Run, rng: Generator) -> Rule | None:
     """The fullest form of the stage that fits the limit."""
-    objective, design = rows.objective.with_noise(stage.noise), rows.design(stage)
+    objective = rows.objective.with_noise(stage.noise).discounted(stage.design_effect)
+    design = rows.design(stage)
     sample = linear.draw_sample(linear.evaluate(design, objective, stage.weights), objective, rng)
     fit = linear.solve(design, objective, stage.weights, sample)
     hessian = design.hessian(fit.slopes, linear.curvature_sample(objective, sample))
     loss, signature, most = run.loss, rows.data.signature, run.max_nodes
     if isinstance(loss, LogLoss):
-        sums = _in_class_order(_untied(_rounded(stage, fit, hessian), rows), loss.classes)
+        centres = -loss.scores_of(np.zeros((len(loss.classes), 1)))[:, 0]
+        sums = _in_class_order(_untied(_rounded(stage, fit, hessian, centres), rows), loss.classes)
         forms = [None if run.detector else terse_steps(sums, signature)]
         forms.insert(0 if stage.uses else 1, steps_of(sums, signature))
         most -= run.reserved_nodes * (len(sums) > 1)
@@ -59,7 +61,7 @@ def _regression_forms(
 
 
 def _rounded(
-    stage: Stage, fit: Fit, hessian: Floats, centre: float = 0, scale: float = 1
+    stage: Stage, fit: Fit, hessian: Floats, centre: float | Floats, scale: float = 1
 ) -> list[Sum]:
     """Each weight in turn gets its fewest digits, and those still free make up for it."""
     n_terms, n_outputs = len(stage.uses), len(fit.scores)
@@ -69,7 +71,7 @@ def _rounded(
     # Row i: how the later weights best follow a change in weight i, scaled by its uncertainty.
     follow = np.linalg.inv(np.linalg.cholesky(hessian[::-1, ::-1])[::-1, ::-1])
     terms: list[list[tuple[float, Node]]] = [[] for _ in range(n_outputs)]
-    intercepts = np.full(n_outputs, float(centre))
+    intercepts = np.full(n_outputs, centre, np.float64)
     for index, (term, output) in enumerate(stage.uses):
         unit, spread = scale / term.deviation, follow[index, index]
         slack = min(spread * math.sqrt(2 * allowed), 0.2 * abs(weights[index]))

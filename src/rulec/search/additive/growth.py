@@ -24,9 +24,13 @@ def grow(stepwise: Stepwise, nodes: int, monitor: Monitor) -> None:
         stepwise.step()
 
 
+def sizes_and_errors(stages: list[Stage]) -> tuple[Array, Floats]:
+    return np.array([s.nodes for s in stages]), np.array([s.error for s in stages])
+
+
 def best_stages(stages: list[Stage], limits: Array) -> Array:
     """For each limit on the nodes, the stage within it that fits its own rows best."""
-    return best_within(limits, *np.array([(stage.nodes, stage.error) for stage in stages]).T)
+    return best_within(limits, *sizes_and_errors(stages))
 
 
 class Fold:
@@ -66,11 +70,30 @@ class Growth:
         self.slack = 12 + 3 * folds[0].stepwise.n_outputs + int(penalty.knee - 150) // 4
         self.reach, self.share_done, self.is_done = self.slack, 0.0, False
 
+    @property
+    def best_size(self) -> int:
+        return self.curve.cheapest()
+
     def advance(self, monitor: Monitor) -> None:
         jobs = [partial(fold.grow, self.reach, monitor) for fold in self.folds]
         self.folds = list(monitor.gather(jobs))
         self.curve = Curve([fold.trial for fold in self.folds], self.penalty)
-        enough = self.patience * self.curve.cheapest() + self.slack
+        enough = self.patience * self.best_size + self.slack
         self.share_done = min(self.reach / (enough + self.reach / 3), 1)
         self.is_done = self.reach >= enough or all(f.stepwise.is_finished for f in self.folds)
         self.reach += self.reach // 4 + 4
+
+
+class StudentGrowth(Growth):
+    """A student's error is about its teacher's plus its distance from the teacher. That is free of
+    the noise in held-out rows."""
+
+    def __init__(self, fold: Fold, penalty: SizePenalty, teacher_error: float) -> None:
+        super().__init__([fold], penalty, patience=1.1)
+        self.teacher_error = teacher_error
+
+    @property
+    def best_size(self) -> int:
+        sizes, distances = sizes_and_errors(self.folds[0].stepwise.stages)
+        errors = distances + self.teacher_error
+        return int(sizes[self.penalty.costs(errors, sizes, errors[0]).argmin()])

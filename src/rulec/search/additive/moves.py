@@ -8,7 +8,7 @@ from rulec.arrays import Array, Floats
 from rulec.search.additive.screen import swap_gains
 
 SWAP_NATS = 0.5
-"""What a replacement must save, at the least, to be gain_ratios making."""
+"""What a replacement must save, at the least, to be worth making."""
 
 
 class QuadraticModel(NamedTuple):

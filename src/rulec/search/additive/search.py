@@ -13,7 +13,14 @@ from rulec.rule.node import columns_in, walk
 from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
 from rulec.search.additive.costs import Limit
 from rulec.search.additive.finish import finished_rule
-from rulec.search.additive.growth import Fold, Growth, best_stages, grow
+from rulec.search.additive.growth import (
+    Fold,
+    Growth,
+    StudentGrowth,
+    best_stages,
+    grow,
+    sizes_and_errors,
+)
 from rulec.search.additive.inputs import input_symbols
 from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.stepwise import Stepwise
@@ -26,6 +33,7 @@ from rulec.search.stats.objective import Objective
 from rulec.search.stats.safety import target_limits
 from rulec.search.stats.selection import Curve, grown_size
 from rulec.search.stats.splits import clusters_of
+from rulec.search.teacher.curve import TaughtCurve
 from rulec.search.teacher.lesson import Lesson, Teacher, can_teach, is_worth_learning_from
 from rulec.search.teacher.members import Member
 from rulec.table.dataset import Dataset
@@ -82,7 +90,7 @@ class _Search:
         if self.plan.refits and not self.monitor.should_stop():
             law = self._size_of_law(folds)
             lesson = self._lesson(folds, curve) if has_teacher and not law else None
-            whole = self._taught(lesson) if lesson else self._untaught(folds, final, law)
+            whole = self._taught(lesson, curve) if lesson else self._untaught(folds, final, law)
             final = final if self.monitor.should_stop() else whole
         return self._front(final)
 
@@ -92,7 +100,9 @@ class _Search:
 
     def _stepwise(self, data: Dataset, limit: Limit, rng: Generator) -> Stepwise:
         objective = Objective.of(self.run.loss, data)
-        return Stepwise(data, objective, self.library, self.effort, limit, rng)
+        return Stepwise(
+            data, objective, self.library, self.effort, limit, rng, self.plan.dependence(data)
+        )
 
     def _folds(self, limit: Limit) -> Growth:
         folds = [
@@ -110,7 +120,7 @@ class _Search:
             if monitor.should_stop():  # A round that was cut short must not be resumed from.
                 break
             monitor.checkpoints.offer(name, growth, growth.is_done)
-            nodes = growth.curve.cheapest()
+            nodes = growth.best_size
             monitor.record(loss := growth.curve.mean_at(nodes))
             share = start + growth.share_done * (end - start)
             monitor.show(share, f"{nodes} nodes, loss {loss:.4g}")
@@ -147,7 +157,7 @@ class _Search:
         parts = (node for stage in stages for use in stage.uses for node in walk(use.term.node))
         return teacher.lesson(self.rng, columns_in(self.differences.intersection(parts)))
 
-    def _taught(self, lesson: Lesson) -> _Final:
+    def _taught(self, lesson: Lesson, folds: Curve) -> _Final:
         """Grow on the teacher's answers, as far as following them more closely pays."""
 
         def student() -> Growth:
@@ -157,11 +167,13 @@ class _Search:
             )
             clusters = clusters_of(self.splits)
             fold = Fold(stepwise, self._scorer(self.data), clusters, lesson.without_leak)
-            return Growth([fold], self.plan.sum_penalty, patience=1.1)
+            return StudentGrowth(fold, self.plan.sum_penalty, lesson.error)
 
         growth = self._grown("student", student, 0.5, 1)
         rows = self._scorer(lesson.data, lesson.objective)
-        return _Final(growth.folds[0].stepwise.stages, rows, growth.curve, growth.curve.chosen)
+        (fold,) = growth.folds
+        curve = TaughtCurve(folds, fold.trial, growth.best_size)
+        return _Final(fold.stepwise.stages, rows, curve, curve.chosen)
 
     def _untaught(self, folds: list[Fold], final: _Final, law: int) -> _Final:
         """Take the best fold's rule further on all the rows, to about the size the folds chose."""
@@ -173,7 +185,7 @@ class _Search:
             earlier = (s for s in folds[best].stepwise.stages if s.nodes < start.nodes)
             stepwise.take_over([*earlier, start])
         grow(stepwise, grown_size(size) + _SPARE_NODES, self.monitor)
-        sizes, errors = np.array([(stage.nodes, stage.error) for stage in stepwise.stages]).T
+        sizes, errors = sizes_and_errors(stepwise.stages)
         picked = final.curve.pick(sizes, errors, errors[0], size)
         return final._replace(stages=stepwise.stages, size=int(sizes[picked]))
 

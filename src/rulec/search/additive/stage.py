@@ -24,6 +24,7 @@ class Stage(NamedTuple):
     """On its training rows."""
     ridge: float
     noise: float
+    design_effect: float
 
 
 class Scorer:

@@ -16,6 +16,7 @@ from rulec.search.additive.moves import ActiveSet
 from rulec.search.additive.present import PresentSum
 from rulec.search.additive.stage import Stage
 from rulec.search.additive.thresholds import best_cut, cuts_in
+from rulec.search.stats.dependence import Dependence
 from rulec.search.stats.objective import Objective
 from rulec.table.dataset import Dataset
 
@@ -39,9 +40,10 @@ class Stepwise:
         effort: Effort,
         limit: Limit,
         rng: Generator,
+        dependence: Dependence | None = None,
     ) -> None:
         self.limit, self.rng, self.n_outputs = limit, rng, len(objective.targets)
-        self.present = PresentSum(objective)
+        self.present = PresentSum(objective, dependence)
         self.proposer = Proposer(data, self.present, library, effort, limit, rng)
         self.stages: list[Stage] = []
         self.penalty, self.removal_penalty = 0.0, math.inf
@@ -74,7 +76,8 @@ class Stepwise:
         uses = [Use(new, output) for old, output in last.uses if (new := terms[old])]
         if not uses or len(uses) < len(last.uses):
             return
-        present.ridge, present.objective = last.ridge, present.objective.with_noise(last.noise)
+        present.ridge = last.ridge
+        present.objective = present.objective.with_noise(last.noise).discounted(last.design_effect)
         design, objective = present.design_of(uses), present.objective
         fit = linear.evaluate(design, objective, last.weights)
         sample = linear.draw_sample(fit, objective, self.rng)

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Array, Floats
+from rulec.arrays import Floats
 from rulec.errors import RulecError, listed
 from rulec.metrics import Predictions
 from rulec.options import Options
 from rulec.rule.decisions import by_sign
 from rulec.rule.node import const, named
 from rulec.rule.rule import SCORE, Rule, Step, score_name
-from rulec.search.stats.digits import number_between, shortest_near
+from rulec.search.stats.digits import number_between
 from rulec.search.stats.predictions import from_rule
 from rulec.table.dataset import Dataset
 
 _LEEWAY = 0.02  # Log odds by which a threshold may move to get fewer digits.
-_NEAREST_ROW = 1e-4  # A row this near it could change sides in a narrower type.
+_EVEN_AIM = 0.1  # The share of misses, or of false alarms, that even weights are taken to suit.
 
 
 class Detector(NamedTuple):
@@ -46,6 +46,16 @@ class Detector(NamedTuple):
         """Beyond the tersest classifier's: a decision on a score, or a step that shifts one."""
         return 2 if n_classes > 2 else by_sign(named(SCORE)).size - 1
 
+    def emphasis(self, data: Dataset) -> Floats | None:
+        """Factors for the classes' weights. A fit attends to the rows near even odds, and these move
+        even odds towards the aim, as far as giving a rare class half of all the weight."""
+        own = data.class_weights[self.positive]
+        reach = _EVEN_AIM / max(1 - self.recall, 1e-9) if self.recall is not None else None
+        share = min((self.false_alarms or 0) / _EVEN_AIM if reach is None else reach, 1)
+        if (factor := share * (data.class_weights.sum() - own) / own) <= 1:
+            return None
+        return np.where(np.arange(data.n_classes) == self.positive, factor, 1)
+
     def _others(self, outputs: Floats) -> Floats:
         return np.where(np.arange(len(outputs))[:, None] == self.positive, -np.inf, outputs)
 
@@ -53,49 +63,42 @@ class Detector(NamedTuple):
         margins: Floats = rows.outputs[self.positive] - self._others(rows.outputs).max(axis=0)
         return margins
 
-    def _curve(self, rows: Predictions) -> tuple[Floats, Floats, Floats, Floats]:
-        """The gaps between the margins, from above them all to below; and for a threshold in each,
-        the share of all rows, of the positive ones and of the others that raise an alarm."""
-        levels, ranks = np.unique(-self._margins(rows), return_inverse=True)
-        is_positive = rows.truth == self.positive
-        alarms = (
-            np.append(0, np.bincount(ranks, rows.weights * chosen).cumsum())
-            for chosen in (True, is_positive, ~is_positive)
-        )
-        everyone, hits, false = (each / (each[-1] or 1) for each in alarms)
-        return -np.concatenate([[levels[0] - 2], levels, [levels[-1] + 2]]), everyone, hits, false
-
-    def _allowed(self, hits: Floats, false: Floats, slack: float = 0) -> Array:
-        """The gaps that meet the aim with this much to spare, or else the one nearest to it."""
+    def _limit(self, rows: Predictions) -> float:
+        """The margin of the last row that must raise an alarm, or of the first that must not."""
+        is_aimed_at = (rows.truth == self.positive) == (self.recall is not None)
+        if not is_aimed_at.any():
+            return 0.0
+        margins, weights = self._margins(rows)[is_aimed_at], rows.weights[is_aimed_at]
+        order = np.argsort(-margins)
+        alarms = weights[order].cumsum() / weights.sum()
         if self.recall is not None:
-            return np.flatnonzero(hits >= min(self.recall + slack * self.recall, hits[-1]) - 1e-9)
-        assert self.false_alarms is not None
-        return np.flatnonzero(
-            false <= max(self.false_alarms - slack * (1 - self.false_alarms), 0) + 1e-9
-        )
+            last = alarms.searchsorted(self.recall - 1e-9)
+        else:
+            assert self.false_alarms is not None
+            last = alarms.searchsorted(self.false_alarms + 1e-9)
+        return float(margins[order[min(last, len(order) - 1)]])
+
+    def _threshold(self, margins: Floats, limit: float) -> float:
+        """A short number just on the safe side of the limit, and clear of every margin."""
+        side = 1 if self.recall is None else -1
+        beyond = (margins - limit) * side
+        room = min(float(beyond.min(where=beyond > 0, initial=np.inf)), _LEEWAY)
+        return number_between(*sorted([limit, limit + side * room]))
 
     def held_out(self, rows: Predictions) -> tuple[Predictions, float]:
-        """The answers at the best threshold that meets the aim, and their rate of alarms. It has a
-        row to spare, so that the aim is met on average by new rows too."""
-        ends, everyone, hits, false = self._curve(rows)
-        count = np.count_nonzero((rows.truth == self.positive) == (self.recall is not None))
-        allowed = self._allowed(hits, false, 1 / max(int(count), 1))
-        order = (-hits, false) if self.recall is not None else (false, -hits)
-        gap = allowed[np.lexsort([key[allowed] for key in order])[0]]
-        is_alarm = self._margins(rows) > ends[gap + 1]
-        answers = np.where(is_alarm, self.positive, self._others(rows.outputs).argmax(axis=0))
-        return rows._replace(answers=answers), float(everyone[gap])
+        """The answers at the threshold that meets the aim, and that threshold."""
+        margins = self._margins(rows)
+        threshold = self._threshold(margins, self._limit(rows))
+        others = self._others(rows.outputs).argmax(axis=0)
+        answers, outputs = np.where(margins > threshold, self.positive, others), rows.outputs.copy()
+        outputs[self.positive] -= threshold * (len(outputs) > 2)  # As the rule itself will.
+        return rows._replace(answers=answers, outputs=outputs), threshold
 
-    def applied(self, rule: Rule, data: Dataset, alarm_rate: float) -> Rule:
-        """The rule with a threshold at that rate of alarms. The rate carries over from the folds'
-        rules where their threshold would not, since each rule's scores have their own scale."""
-        ends, everyone, hits, false = self._curve(from_rule(rule, data))
-        allowed = self._allowed(hits, false)
-        gap = allowed[np.abs(everyone[allowed] - alarm_rate).argmin()]
-        threshold = number_between(float(ends[gap + 1]), float(ends[gap]))
-        short = shortest_near(threshold, _LEEWAY)
-        if np.abs(ends - short).min() > _NEAREST_ROW:
-            threshold = short if np.count_nonzero(ends > short) - 1 in allowed else threshold
+    def applied(self, rule: Rule, data: Dataset, threshold: float) -> Rule:
+        """With that threshold, or a safer one if its own rows would miss the aim."""
+        rows = from_rule(rule, data)
+        safer = max if self.recall is None else min
+        threshold = self._threshold(self._margins(rows), safer(threshold, self._limit(rows)))
         *steps, last = rule.steps
         if data.n_classes == 2:
             last = by_sign(named(SCORE), threshold if self.positive else -threshold)

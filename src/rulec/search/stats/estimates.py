@@ -25,6 +25,16 @@ class Units(NamedTuple):
     counts: Floats
     """How many observations each row stands for."""
     clusters: Array | None = None
+    ids: Array | None = None
+    """Which row each is, where a row is tested more than once."""
+
+    @property
+    def repeats(self) -> float:
+        return 1 if self.ids is None else len(self.ids) / len(np.unique(self.ids))
+
+    @property
+    def n_observations(self) -> float:
+        return float(self.counts[self.weights > 0].sum()) / self.repeats
 
     def mean(self, values: Array) -> float:
         return float(values @ (self.weights / self.weights.sum()))
@@ -33,13 +43,11 @@ class Units(NamedTuple):
         """Of the mean, and its degrees of freedom. Clusters can only add to it."""
         parts = (values - self.mean(values)) * (self.weights / self.weights.sum())
         scale = float(np.abs(parts).max()) or 1.0
-        parts, count = parts / scale, max(float(self.counts.sum()), 2)
+        parts, count = parts / scale, max(self.n_observations, 2)
         variance = float(np.sum(parts**2 / self.counts))
-        if self.clusters is not None and (n := len(np.unique(self.clusters))) > 1:
-            variance, count = (
-                max(variance, float(np.sum(np.bincount(self.clusters, parts) ** 2))),
-                n,
-            )
+        for labels in (self.ids, self.clusters):
+            if labels is not None and (n := int(np.count_nonzero(np.bincount(labels)))) > 1:
+                variance, count = max(variance, float(np.sum(np.bincount(labels, parts) ** 2))), n
         return scale * math.sqrt(variance * count / (count - 1)), count - 1
 
     def estimate(self, errors: Array) -> Estimate:
@@ -52,7 +60,7 @@ class Units(NamedTuple):
         if errors.dtype != bool:
             factor = math.exp(min(t * error / (mean or 1), 10))
             return Estimate(mean, mean / factor, min(mean * factor, 1e308))
-        rows = float(self.weights.sum() ** 2 / np.sum(self.weights**2 / self.counts))
+        rows = float(self.weights.sum() ** 2 / np.sum(self.weights**2 / self.counts)) / self.repeats
         prior = (
             t * t / (min(mean * (1 - mean) / error**2, rows) if 0 < mean < 1 and error else rows)
         )

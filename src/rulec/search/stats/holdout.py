@@ -23,11 +23,8 @@ _VALIDATION_BLOCKS = 8  # Fewer would make the interval very wide, and more woul
 
 def is_found_to_be_a_log(data: Dataset, order: str | None) -> bool:
     """Only where the user has left it open."""
-    if order not in (None, "auto") or data.records.groups is not None:
-        return False
-    features = data.signature.features
-    groups = [column for column in data.usable if features[column].name in data.likely_groups]
-    return autocorrelation(data, groups) >= LEAST_AUTOCORRELATION
+    is_open = order in (None, "auto") and data.records.groups is None
+    return is_open and autocorrelation(data) >= LEAST_AUTOCORRELATION
 
 
 def splitter_for(data: Dataset, is_ordered: bool, n_folds: int) -> Splitter:

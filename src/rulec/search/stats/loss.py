@@ -94,6 +94,8 @@ class LogLoss(Loss):
     has_noise = False
     classes: tuple[int, ...]
     """In the order of the scores, which their names must not steer. Of two, the first has none."""
+    offsets: tuple[float, ...] = ()
+    """By class: what emphasis on its rows adds to its true log odds."""
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -104,11 +106,15 @@ class LogLoss(Loss):
         return np.array(target == scored[:, None], np.float64)
 
     def scores_of(self, outputs: Floats) -> Floats:
-        scores = outputs[list(self.classes)]
+        scores = (outputs + self._offsets)[list(self.classes)]
         return scores[1:] - scores[0] if len(scores) == 2 else scores
 
     def outputs_of(self, scores: Floats) -> Floats:
-        return self._by_class(scores, np.zeros_like(scores))
+        return self._by_class(scores, np.zeros_like(scores)) - self._offsets
+
+    @property
+    def _offsets(self) -> Floats:
+        return np.array(self.offsets or [0.0])[:, None]
 
     def shares_of(self, targets: Floats) -> Floats:
         """Targets as each class's probability."""
@@ -365,10 +371,12 @@ REGRESSION_LOSSES: dict[str, type[RegressionLoss]] = {
 }
 
 
-def loss_for(data: Dataset, name: str | None = None) -> Loss:
+def loss_for(data: Dataset, name: str | None = None, emphasis: Floats | None = None) -> Loss:
     if data.n_classes and name:
         raise RulecError(
             f"the {name} loss is for regression, and {data.signature.target} holds classes; "
             "if they are numbers, set the task to regression"
         )
-    return (LogLoss if data.n_classes else REGRESSION_LOSSES[name or "squared"]).of(data)
+    if not data.n_classes:
+        return REGRESSION_LOSSES[name or "squared"].of(data)
+    return replace(LogLoss.of(data), offsets=() if emphasis is None else tuple(np.log(emphasis)))

@@ -16,6 +16,8 @@ class Objective(NamedTuple):
     targets: Floats
     """Scores by rows."""
     weights: Floats
+    design_effect: float = 1.0
+    """How many rows are worth one independent row. The weights are divided by it."""
 
     @classmethod
     def of(cls, loss: Loss, data: Dataset) -> "Objective":
@@ -36,6 +38,10 @@ class Objective(NamedTuple):
         mean = np.average(self.errors(scores), weights=self.weights)
         return float(self.loss.as_variance(np.array(mean))) + 1e-300
 
+    def discounted(self, design_effect: float) -> "Objective":
+        weights = self.weights * (self.design_effect / design_effect)
+        return self._replace(weights=weights, design_effect=design_effect)
+
     def with_noise(self, noise: float) -> "Objective":
         return self._replace(loss=replace(self.loss, noise=max(noise, self.loss.least_noise)))
 
@@ -44,4 +50,5 @@ class Objective(NamedTuple):
         if not self.loss.has_noise:
             return self
         noise, rows = self.loss.noise_of(scores, self.targets, self.weights), self.weights.sum()
+        rows *= self.design_effect
         return self.with_noise(noise * rows / max(rows - n_fitted, 1))

@@ -1,7 +1,7 @@
 """Whether the order of a table's rows carries information, and where to cut it if so."""
 
 import re
-from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,9 @@ _MOST_COLUMNS = 64
 _TREND_PIECES = 8  # Within so many, a smooth function of a sorted column keeps under a tenth.
 _TELLING_SHARE = 0.25  # Of the columns. A log may have many more that are only noise.
 _MOST_TELLING = 3
-LEAST_AUTOCORRELATION = 0.3
+LEAST_AUTOCORRELATION = 0.15  # Below it, a row tells too little about its neighbour to leak.
+_BEYOND_SORTING = 0.88
+_TARGET = -1  # Among the columns.
 _LEAST_SIGMAS = 4.0  # Above chance, which gets many columns and lags to choose from.
 _TIME_NAME = re.compile(
     r"(?i)(.*[\W_])?(t|ts|time|timestamp|date|datetime|epoch|elapsed|ticks?|ms|millis|micros"
@@ -25,38 +27,55 @@ _WINDOW_ROWS = 16  # On each side of a cut, for judging whether the log breaks t
 _MOST_CUTS_TRIED = 4096
 
 
-def autocorrelation(data: Dataset, groups: Collection[int] = ()) -> float:
+class _Sorting(NamedTuple):
+    keys: set[int]
+    """The column that the file is sorted by, then any that is sorted where that ties, and so on."""
+    ties: Array
+    """For each row, the number of its run of equal keys."""
+    pieces: Array
+    """The same for longer runs, within which a trend along the keys explains next to nothing."""
+
+
+def autocorrelation(data: Dataset) -> float:
     """How alike neighbouring rows are, in the columns where they are most alike, beyond what their
-    class and any sorting of the file explain. Zero if that is within chance. The `groups` columns
-    name subjects or recordings, so sorting by them explains nothing away."""
+    class and any sorting of the file explain. Zero if that is within chance. Sorting by a time or
+    by a subject explains nothing away."""
     rows, stretches = _sample(data)
+    features, target = data.signature.features, data.target[rows].astype(np.float64)
     columns = {c: data.columns[c][rows] for c in data.usable}
-    target = data.target[rows].astype(np.float64)
-    times = {c for c in columns if _TIME_NAME.fullmatch(data.signature.features[c].name)}
-    keys = {c: v for c, v in columns.items() if c not in groups and c not in times}
-    categorical = {c for c in keys if data.signature.features[c].categories}
-    runs, sorted_by = _sorting(
-        {-1: target} | keys, categorical | ({-1} if data.n_classes else set())
-    )
-    free = [v for c, v in columns.items() if c not in sorted_by and c not in groups]
+    groups = {c for c in columns if features[c].name in data.likely_groups}
+    times = {c for c in columns if _TIME_NAME.fullmatch(features[c].name)}
+    keys = {_TARGET: target} | {c: v for c, v in columns.items() if c not in groups | times}
+    categorical = {c for c in columns if features[c].categories}
+    sorting = _sorting(keys, categorical | ({_TARGET} if data.n_classes else set()))
+    free = [v for c, v in columns.items() if c not in sorting.keys | groups]
     free = [v for v in free[:: len(free) // _MOST_COLUMNS + 1] if not _is_monotone(v)]
     # The target may be any function of a sorted column, and classes in runs leak only to a clock.
-    has_clock = any(_is_monotone(columns[c]) for c in times) or bool(set(groups) & set(columns))
-    tested = [
-        (v, runs * max(data.n_classes, 1) + data.target[rows] * bool(data.n_classes)) for v in free
-    ]
-    if -1 not in sorted_by and (has_clock or not (data.n_classes or sorted_by)):
-        tested.append((target, runs))
-    if not tested or len(rows) < 2 * _STRETCH_ROWS:
+    has_clock = bool(groups) or any(_is_monotone(columns[c]) for c in times)
+    tests_target = _TARGET not in sorting.keys and (
+        has_clock or not (data.n_classes or sorting.keys)
+    )
+
+    def within(runs: Array) -> float:
+        cells = runs * data.n_classes + data.target[rows] if data.n_classes else runs
+        residuals = [residual_ranks(values, cells) for values in free]
+        residuals += [residual_ranks(target, runs)] * tests_target
+        return _telling_correlation(np.array(residuals), stretches)
+
+    if not (free or tests_target) or len(rows) < 2 * _STRETCH_ROWS:
         return 0.0
-    residuals = np.array([_residuals(values, cells.astype(np.intp)) for values, cells in tested])
+    # Sorting gathers like rows, but only a log that has a rising column gathers them this well.
+    return found if (found := within(sorting.pieces)) >= _BEYOND_SORTING else within(sorting.ties)
+
+
+def _telling_correlation(residuals: Floats, stretches: Array) -> float:
     lagged = (
         (residuals[:, lag:] * residuals[:, :-lag])[:, stretches[lag:] == stretches[:-lag]]
         for lag in range(1, _LAGS + 1)
     )
-    count = min(int(np.ceil(_TELLING_SHARE * len(tested))), _MOST_TELLING)
+    count = min(int(np.ceil(_TELLING_SHARE * len(residuals))), _MOST_TELLING)
     found = max(float(np.sort(products.mean(axis=1))[-count:].mean()) for products in lagged)
-    return found if found * np.sqrt(len(rows)) > _LEAST_SIGMAS else 0.0
+    return found if found * np.sqrt(len(stretches)) > _LEAST_SIGMAS else 0.0
 
 
 def _sample(data: Dataset) -> tuple[Array, Array]:
@@ -79,10 +98,8 @@ def _is_monotone(values: Floats, is_inside: Array | bool = True) -> bool:
     return bool(rises.any() != falls.any())
 
 
-def _sorting(columns: dict[int, Floats], categorical: set[int]) -> tuple[Array, set[int]]:
-    """Runs of rows within which the sorting explains next to nothing, and the columns that the
-    file is sorted by: the first, then any that is sorted where that one ties, and so on."""
-    n_rows = len(columns[-1])
+def _sorting(columns: dict[int, Floats], categorical: set[int]) -> _Sorting:
+    n_rows = len(columns[_TARGET])
     is_tied, is_inside = np.ones((2, n_rows - 1), bool)
     keys: set[int] = set()
 
@@ -108,7 +125,7 @@ def _sorting(columns: dict[int, Floats], categorical: set[int]) -> tuple[Array, 
             places = (np.arange(n_rows) - runs.searchsorted(runs)) / np.bincount(runs)[runs]
             is_inside &= np.diff((places * _TREND_PIECES).astype(np.intp)) == 0
         is_tied &= ~changes
-    return np.append(0, (~is_inside).cumsum()), keys
+    return _Sorting(keys, *(np.append(0, (~each).cumsum()) for each in (is_tied, is_inside)))
 
 
 def _ranks(values: Floats) -> Floats:
@@ -119,9 +136,13 @@ def _ranks(values: Floats) -> Floats:
     return standard
 
 
-def _residuals(values: Floats, cells: Array) -> Floats:
+def residual_ranks(values: Floats, cells: Array) -> Floats:
     ranks = _ranks(values)
     return ranks - (np.bincount(cells, ranks) / np.maximum(np.bincount(cells), 1))[cells]
+
+
+def some_columns(data: Dataset) -> list[int]:
+    return data.usable[:: len(data.usable) // _MOST_COLUMNS + 1]
 
 
 def block_numbers(data: Dataset, n_blocks: int) -> Array:
@@ -143,7 +164,7 @@ def _cuts(data: Dataset, records: Array, n_blocks: int) -> list[int]:
     reach, window = int(0.4 * length), min(_WINDOW_ROWS, int(length / 4))
     if not window:
         return even
-    usable, cuts = data.usable[:: len(data.usable) // _MOST_COLUMNS + 1], []
+    usable, cuts = some_columns(data), []
     for middle in even:
         stride = 2 * reach // _MOST_CUTS_TRIED + 1
         places = np.arange(middle - reach - window, middle + reach + window, stride)

@@ -39,6 +39,12 @@ def with_evidence_weights(data: Dataset) -> Dataset:
     return replace(data, counts=counts, weights=data.weights * (counts.sum() / data.weights.sum()))
 
 
+def emphasised(data: Dataset, factors: Floats) -> Dataset:
+    """With each class's weight times its factor. Uneven weights are less evidence than even ones."""
+    weights = data.weights * factors[data.target]
+    return replace(data, weights=weights * (weights.sum() / np.sum(weights**2 / data.counts)))
+
+
 def classes_in_row_order(data: Dataset) -> Array:
     """The classes as they first appear, an order that their names have no part in."""
     first = np.full(data.n_classes, len(data))

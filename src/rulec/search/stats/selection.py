@@ -1,7 +1,6 @@
 """Choosing a rule's size by its error on held-out rows."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -20,9 +19,9 @@ from rulec.table.dataset import Dataset
 
 CHANCE_NATS = 2.5
 """About what the best of a few useless models gains over a constant."""
-_STANDARD_ERRORS = float(
-    os.environ.get("KAPPA", 1.0)
-)  # By which a smaller rule must be worse, for that to count as measured.
+_STANDARD_ERRORS = 0.5
+"""By which a smaller rule must be worse, for that to count as measured. A whole one saves few more
+nodes, and costs twice the accuracy."""
 _LEAST_PARTS = 3  # For choosing a size on some rows and judging it on the others.
 _ALL_ROWS_GROWTH = 1.15
 _SHARE_ROWS = 4096  # Enough to say how often each of a rule's answers is right.
@@ -42,6 +41,8 @@ class SizePenalty(NamedTuple):
     """Errors far below this share of a constant's are not worth chasing."""
     knee: float = math.inf
     """The size at which the mean penalty for a node has doubled."""
+    leniency: float = 0.0
+    """The share of the training error in the error that is traded."""
 
     def costs(self, errors: Array, sizes: Array, constant: float = 1) -> Floats:
         """`constant` is the error of a rule that reads nothing."""
@@ -156,7 +157,12 @@ class Curve:
                 self.trials, self._picks, np.split(weights, ends), strict=True
             )
         )
-        return self.loss.as_variance(sum(totals, np.zeros(1)) / weights.sum())
+        held_out = self.loss.as_variance(sum(totals, np.zeros(1)) / weights.sum())
+        training = np.mean(
+            list(map(np.take, (t.training_errors for t in self.trials), self._picks)), 0
+        )
+        means: Floats = held_out + self.penalty.leniency * (training - held_out)
+        return means
 
     @cached_property
     def means(self) -> Floats:
@@ -175,15 +181,16 @@ class Curve:
         means, units = self._means(weights), self.units._replace(weights=weights)
         best = self.cheapest(means)
         least, losses = means[self.sizes == best][0], self.losses(best)
-        evidence = float(self.units.counts[weights > 0].sum())
-        if least >= means[0] * math.exp(-2 * CHANCE_NATS / evidence):
+        if least >= means[0] * math.exp(-2 * CHANCE_NATS / units.n_observations):
             return 0
-        for size in self.sizes[front_of(self.sizes, means)]:
-            gaps = self.losses(size) - losses
-            if size >= best or (
-                size and units.mean(gaps) <= _STANDARD_ERRORS * units.standard_error(gaps)[0]
-            ):
-                return int(min(size, best))
+        level = units.mean(losses)
+        for row in front_of(self.sizes, means)[1:]:
+            if (size := int(self.sizes[row])) >= best:
+                break
+            noise = _STANDARD_ERRORS * units.standard_error(self.losses(size) - losses)[0]
+            low, high = self.loss.as_variance(np.array([level, level + noise]))
+            if means[row] - least <= high - low:
+                return size
         return best
 
     @cached_property
@@ -198,7 +205,8 @@ class Curve:
             np.where(sizes <= most, self.penalty.costs(errors, sizes, constant), np.inf).argmin()
         )
 
-    def _parts(self) -> Array:
+    @cached_property
+    def parts(self) -> Array:
         """Folds, if there are enough of them, or else shares of the clusters or the rows."""
         lengths = [len(trial.held) for trial in self.trials]
         if len(lengths) >= _LEAST_PARTS:
@@ -213,7 +221,7 @@ class Curve:
 
     def cross_fitted(self) -> Array:
         """For each held-out row, a size that was chosen without it."""
-        parts, weights = self._parts(), self.units.weights
+        parts, weights = self.parts, self.units.weights
         sizes = np.full(len(parts), self.chosen)
         for part in np.unique(parts) if parts.any() else ():
             sizes[parts == part] = self._choose(weights * (parts != part))
