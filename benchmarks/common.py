@@ -7,10 +7,13 @@ from statistics import geometric_mean, mean
 from timeit import timeit
 from typing import NamedTuple
 
+import numpy as np
+
 from rulec.table.dataset import build_dataset, split_target
 from rulec.table.read import read_table
 from rulec.table.schema import encode
 from rulec.table.target import read_target
+from rulec.validation import splits
 
 
 class DataSet(NamedTuple):
@@ -34,6 +37,12 @@ class DataSet(NamedTuple):
         if self.task == "classification":
             return 100 * error
         return max(error / float(self.facts["target_variance"]), 0.001)
+
+
+def shuffled_folds(target, folds=10, seed=0):
+    """These folds take row order to mean nothing, so each one's training rows are shuffled."""
+    rng = np.random.default_rng(seed)
+    return [(rng.permutation(train), test) for train, test in splits(target, folds, seed)]
 
 
 def argument_parser(description):

@@ -13,6 +13,7 @@ from rulec.rule.node import apply, const, feature
 from rulec.rule.operators import OPERATORS
 from rulec.rule.signature import Feature, Signature
 from rulec.search.genome.language import bind_to_data, input_values
+from rulec.search.stats.loss import Squared
 from rulec.table.dataset import build_dataset
 from rulec.table.frames import from_frame
 from rulec.table.target import read_target
@@ -52,10 +53,11 @@ def dataset(frame, target, task=None):
     return build_dataset(from_frame(pd.DataFrame(frame)), read_target(table, task=task))
 
 
-def kernel_for(grammar, data, slopes=False):
+def kernel_for(grammar, data, slopes=False, loss=None):
     tables = build_tables(bind_to_data(grammar, data))
     rows = Rows(input_values(tables.inputs, data), len(tables.inputs), data.weights)
-    rows.aim_at_values(data.target)
+    loss = loss or Squared(unit=data.target.std())
+    rows.aim_at_values(data.target, loss.kernel_name, loss.kernel_parameters())
     return Kernel(Library(tables, slopes), rows)
 
 

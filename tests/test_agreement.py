@@ -118,7 +118,7 @@ def test_slopes_match_differences(index):
         def move(node):
             return (
                 node._replace(value=node.value + step)
-                if node.op == "const" and node.column == codon + 1
+                if node.op == "const" and node.slot == codon + 1
                 else node
             )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, dataset, random_tree, run_exported
+from helpers import CONCRETE, ROOT, dataset, random_tree, run_exported
 
 from rulec import RulecError, storage
 from rulec.codegen.export import Style, export
@@ -17,7 +17,7 @@ from rulec.exporting.files import export_of, write_export
 from rulec.fitting import adopt
 from rulec.native.elites import compile_exports
 from rulec.rule.evaluate import predict
-from rulec.rule.operators import OPERATORS
+from rulec.rule.operators import BY_CALL_NAME, OPERATORS, Operator
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule, Step
 from rulec.table.spread import spread_of
@@ -146,3 +146,17 @@ def test_no_value_of_an_unused_column_leaves_the_table(rulec):
 def test_an_export_cannot_hide_a_standard_header(name, tmp_path):
     with pytest.raises(RulecError, match="would hide"):
         write_export(storage.load(ROOT / "tests/models/gail.json"), tmp_path / name)
+
+
+def test_a_new_operator_is_one_row_or_a_clear_refusal(monkeypatch, rulec):
+    for row in (
+        Operator("floor", "n>n", np.floor, "floor(a)"),
+        Operator("cube", "n>n", lambda a: a * a * a, "a * a * a"),
+    ):
+        monkeypatch.setitem(OPERATORS, row.name, row)
+        monkeypatch.setitem(BY_CALL_NAME, row.name, row)
+        Path("rule.txt").write_text(f"value = {row.name}(age / 10)")
+        rulec("compile", "rule.txt", "--data", CONCRETE, "-o", "m.json")
+        is_refused = row.name == "floor"
+        result = rulec("export", "m.json", "-o", row.name, "--type", "int32", status=2 * is_refused)
+        assert ("floor has no form in integers. Use --type float" in result.stderr) == is_refused

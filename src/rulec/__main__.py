@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 
 
 def _buffer_output() -> None:
@@ -14,6 +15,7 @@ def _buffer_output() -> None:
 def run() -> None:
     gc.set_threshold(200_000)  # Imports and searches make many objects and few cycles.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin, and rulec never uses them.
+    warnings.filterwarnings("ignore", ".*joblib will operate in serial mode")  # Nothing to act on.
     from rulec.cli.main import main
 
     try:

@@ -47,7 +47,7 @@ def describe(data: "Dataset") -> None:
 
     signature = data.signature
     classes = f" into {listed(signature.class_names)}" if signature.classes else ""
-    notice(f"Read {data.n_rows:,} rows and {len(data.usable):,} features.")
+    notice(f"Read {data.n_rows + data.n_wild:,} rows and {len(data.usable):,} features.")
     notice(f"Target: {signature.target}, for {signature.task}{classes}.")
     used = [signature.features[column] for column in data.usable]
     if categorical := [f"{item.name} ({len(item.categories)})" for item in used if item.categories]:

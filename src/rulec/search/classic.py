@@ -2,12 +2,15 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Array
+from rulec.errors import RulecError
+from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel, Rows
 from rulec.rule.decisions import by_nearest
 from rulec.rule.evaluate import predict
@@ -32,6 +35,7 @@ from rulec.table.dataset import Dataset
 
 _LEAST_CLAMPED_NODES = 10  # The shortest if / else, and a clamp.
 _MOST_REACH = 10  # Of an unclamped rule near its data, in ranges of the targets.
+_MOST_LENGTHENING = 4
 _ELITES = 8  # From the last generation, and as many again from those that once led.
 
 
@@ -59,7 +63,7 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
         reserved = clamping_step((0, 0)).size
     kernel.max_size = run.max_nodes - reserved
     kernel.remember_scores()
-    start = genome_of(run.start, kernel, options.genome_length, numbers) if run.start else None
+    start = _start_genome(run.start, kernel, options.genome_length, numbers) if run.start else None
     for elites in _evolve(kernel, run, stops, start):
         trees = (plain_constants(tree) for tree in kernel.decode(Genomes(elites)) if tree)
         rules = [rule_of(numbered_steps(tree, numbers), tables, data) for tree in trees]
@@ -69,6 +73,13 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
         if not fitting:
             raise no_rule_found(options.max_nodes)
         yield Outcome(list(map(Candidate, fitting)))
+
+
+def _start_genome(rule: Rule, kernel: Kernel, length: int, numbers: list[float]) -> Genomes:
+    """Longer than asked if it must be, since folded constants take a codon for every digit."""
+    with suppress(RulecError):
+        return genome_of(rule, kernel, length, numbers)
+    return genome_of(rule, kernel, min(_MOST_LENGTHENING * length, MAX_CODONS), numbers)
 
 
 def _bounded(rule: Rule, data: Dataset, max_nodes: int) -> Rule | None:
@@ -106,7 +117,7 @@ def _evolve(
 ) -> Iterator[Array]:
     options, monitor = run.options, run.monitor
     size, limit = options.population, codon_range(kernel.tables)
-    shape = (size, options.genome_length)
+    shape = (size, start.codons.shape[1] if start else options.genome_length)
     kept = min(max(round(options.selection_rate * size), 1), size - 1)
     rivals = options.tournament or (4 if size <= 100 else 10)
 

@@ -44,6 +44,7 @@ class Dataset:
     usable: list[int]
     left_out: dict[str, str]
     n_unlabelled: int = 0
+    n_wild: int = 0
     likely_groups: Sequence[str] = ()
     notices: Sequence[str] = ()
 
@@ -111,11 +112,10 @@ def build_dataset(
         raise RulecError(f"no row of {table.source} has a target and a weight above zero")
     if not table.names:
         raise RulecError(f"{table.source} has no column beside the target")
-    notices = []
-    if not (target.classes or keeps_wild_targets):
-        wild = np.flatnonzero(kept)[wild_rows(target.values[kept])]
-        kept[wild] = False
-        notices += [_wild_notice(table, target, row) for row in wild]
+    keeps_all = bool(target.classes) or keeps_wild_targets
+    wild = np.flatnonzero(kept)[slice(0) if keeps_all else wild_rows(target.values[kept])]
+    kept[wild] = False
+    notices = [_wild_notice(table, target, row) for row in wild]
     if selection.group is not None:
         groups = group_codes(table.columns[table.position(selection.group)])
     suspects = likely_groups(table) if groups is None else {}
@@ -151,6 +151,7 @@ def build_dataset(
         usable=[index for index, item in enumerate(typed) if not item.left_out],
         left_out={item.feature.name: item.left_out for item in typed if item.left_out},
         n_unlabelled=int((~is_labelled).sum()),
+        n_wild=len(wild),
         likely_groups=[name for name, may_be_setting in suspects.items() if not may_be_setting],
         notices=notices,
     )

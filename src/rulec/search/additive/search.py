@@ -40,6 +40,7 @@ from rulec.table.dataset import Dataset
 
 _FRONT_POINTS = 24
 _OPTIMISM = 0.3  # The share of a term's extra description that it gains on noisy rows by chance.
+_DECISIVE = 0.5  # Of the folds' error. One fold's is not so much lower by luck.
 _SPARE_NODES = 9  # A step past the size may remove terms and come back within it.
 
 
@@ -88,7 +89,7 @@ class _Search:
         allowed = Curve(curve.trials, curve.penalty, self.limit.room())
         final = _Final(folds[0].stepwise.stages, self._scorer(self.data), allowed, allowed.chosen)
         if self.plan.refits and not self.monitor.should_stop():
-            law = self._size_of_law(folds)
+            law = self._size_of_law(folds, curve)
             lesson = self._lesson(folds, curve) if has_teacher and not law else None
             whole = self._taught(lesson, curve) if lesson else self._untaught(folds, final, law)
             final = final if self.monitor.should_stop() else whole
@@ -126,17 +127,18 @@ class _Search:
             monitor.show(share, f"{nodes} nodes, loss {loss:.4g}")
         return growth
 
-    def _size_of_law(self, folds: list[Fold]) -> int:
+    def _size_of_law(self, folds: list[Fold], curve: Curve) -> int:
         """One fold that has found an exact law outweighs all that have not. Zero if none has."""
 
         def exactness(fold: Fold) -> tuple[float, int]:
-            alone = Curve([fold.trial], self.plan.sum_penalty)
-            size = alone.cheapest()
-            training = fold.best_within(size).error / fold.stepwise.stages[0].error
-            return max(alone.mean_at(size) / (alone.mean_at(0) + 1e-300), training), size
+            alone = Curve([fold.trial], curve.penalty)
+            training = fold.best_within(alone.chosen).error
+            return max(alone.mean_at(alone.chosen), training), alone.chosen
 
         error, size = min(map(exactness, folds))
-        return size if error < NEARLY_EXACT else 0
+        if error >= NEARLY_EXACT * curve.mean_at(0):
+            return 0
+        return size if error < _DECISIVE * curve.mean_at(curve.chosen) else curve.chosen
 
     def _lesson(self, folds: list[Fold], curve: Curve) -> Lesson | None:
         size = curve.cheapest() * bool(curve.chosen)

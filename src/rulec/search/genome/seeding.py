@@ -8,7 +8,7 @@ from rulec.errors import RulecError
 from rulec.grammar.derivation import derivations
 from rulec.native.kernel import Genomes, Kernel
 from rulec.rule.decisions import by_nearest, written_numbers
-from rulec.rule.node import Node, branches, const, label, rewrite, walk
+from rulec.rule.node import Node, apply, branches, const, label, rewrite, walk
 from rulec.rule.rule import CLASS, SCORE, VALUE, Rule
 from rulec.rule.simplify import inlined
 
@@ -61,6 +61,13 @@ def sentence_genome(tree: Node, kernel: Kernel, length: int) -> Genomes | None:
     return None
 
 
+def _unsigned(node: Node) -> Node:
+    """For a grammar with no minus sign, whose rule has gained one in being simplified."""
+    if node.op == "const" and node.value < 0:
+        return apply("sub", const(0), const(-node.value))
+    return apply("sub", const(0), *node.args) if node.op == "neg" else node
+
+
 def genome_of(rule: Rule, kernel: Kernel, length: int, numbers: Sequence[float]) -> Genomes:
     values = inlined(rule, expand_calls=False)
     trees = [values[name] for name in (VALUE, SCORE, CLASS) if name in values]
@@ -76,7 +83,7 @@ def genome_of(rule: Rule, kernel: Kernel, length: int, numbers: Sequence[float])
             answer.args[0],
             *answer.args[0].args[:1] * (answer.args[0].args[1:] == (const(0),)),
         ]
-    for tree in trees:
+    for tree in dict.fromkeys([*trees, *(rewrite(tree, _unsigned) for tree in trees)]):
         if genome := sentence_genome(tree, kernel, length):
             return genome
     raise RulecError(

@@ -47,7 +47,7 @@ class Detector(NamedTuple):
         return 2 if n_classes > 2 else by_sign(named(SCORE)).size - 1
 
     def emphasis(self, data: Dataset) -> Floats | None:
-        """Factors for the classes' weights. A fit attends to the rows near even odds, and these move
+        """Factors for the classes' weights. A fit attends to the rows near even odds. These move
         even odds towards the aim, as far as giving a rare class half of all the weight."""
         own = data.class_weights[self.positive]
         reach = _EVEN_AIM / max(1 - self.recall, 1e-9) if self.recall is not None else None

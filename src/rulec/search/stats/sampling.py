@@ -40,7 +40,7 @@ def with_evidence_weights(data: Dataset) -> Dataset:
 
 
 def emphasised(data: Dataset, factors: Floats) -> Dataset:
-    """With each class's weight times its factor. Uneven weights are less evidence than even ones."""
+    """With each class's weight times its factor. Uneven weights add up to less evidence."""
     weights = data.weights * factors[data.target]
     return replace(data, weights=weights * (weights.sum() / np.sum(weights**2 / data.counts)))
 

@@ -181,7 +181,12 @@ class Curve:
         means, units = self._means(weights), self.units._replace(weights=weights)
         best = self.cheapest(means)
         least, losses = means[self.sizes == best][0], self.losses(best)
-        if least >= means[0] * math.exp(-2 * CHANCE_NATS / units.n_observations):
+        gains = self.losses(0) - losses
+        is_chance = least >= means[0] * math.exp(-2 * CHANCE_NATS / units.n_observations)
+        # A few clusters are little evidence, however many rows they have.
+        if is_chance or (
+            units.clusters is not None and units.mean(gains) <= units.standard_error(gains)[0]
+        ):
             return 0
         level = units.mean(losses)
         for row in front_of(self.sizes, means)[1:]:
