@@ -9,12 +9,21 @@ one thread, so their seconds are CPU seconds. `limited` holds each set to the no
 
 from statistics import median
 
-from common import argument_parser, average, data_sets, peer_results, print_header, print_row
+from common import (
+    argument_parser,
+    average,
+    data_sets,
+    peer_results,
+    print_header,
+    print_row,
+    shuffled_folds,
+)
+from joblib import Parallel, delayed
 from plot import draw, front_of
 
 from rulec.options import Options
 from rulec.table.dataset import Selection
-from rulec.validation import cross_validate, pooled_error, run_fold, splits
+from rulec.validation import pooled_error, run_fold
 
 # Each part's tasks, and the peers to show.
 PARTS = {
@@ -27,16 +36,17 @@ PARTS = {
 
 def ten_folds(part, data_set, peers):
     table, target = data_set.load()
+    folds = shuffled_folds(target)
     if part == "additive":
-        return [
-            run_fold(table, target, Selection(), Options(), *rows) for rows in splits(target, 10, 0)
-        ]
+        return [run_fold(table, target, Selection(), Options(), *rows) for rows in folds]
     options = (
-        Options(max_nodes=int(peers[data_set.name, "cart"][1]))
+        Options(max_nodes=int(peers[data_set.name, "cart"][1]), n_jobs=1)
         if part == "limited"
-        else Options(grammar=part)
+        else Options(grammar=part, n_jobs=1)
     )
-    return cross_validate(table, target, Selection(), options)
+    return Parallel(-1)(
+        delayed(run_fold)(table, target, Selection(), options, *rows) for rows in folds
+    )
 
 
 def report(part, task, arguments, fronts):

@@ -12,10 +12,12 @@ import numpy as np
 from common import argument_parser, data_sets, print_header, print_row
 from joblib import Parallel, delayed
 
+from rulec.assessment import assessed
+from rulec.fitting import run_of
 from rulec.options import Options, resolved
 from rulec.scoring import scored_model
 from rulec.search.classic import outcomes
-from rulec.search.run import Monitor, Run
+from rulec.search.run import Monitor
 from rulec.table.dataset import build_dataset
 from rulec.table.target import error
 from rulec.validation import splits
@@ -25,8 +27,9 @@ def fold_predictions(table, target, train, test, generations):
     """A shorter run is the start of a longer one, so one run serves every column."""
     data = build_dataset(table.rows(train), target._replace(values=target.values[train]))
     assert data.signature.classes == target.classes
-    run = Run(data, resolved(Options(method="classic")), seed=0, monitor=Monitor())
-    return [scored_model(o, data).predict(table.rows(test)) for o in outcomes(run, generations)]
+    run = run_of(data, resolved(Options(method="classic")), Monitor())
+    models = (scored_model(assessed(each, run), data) for each in outcomes(run, generations))
+    return [model.predict(table.rows(test)) for model in models]
 
 
 def errors(data_set, generations):

@@ -16,7 +16,7 @@ from statistics import mean, median
 import emlearn
 import m2cgen
 import numpy as np
-from common import argument_parser, data_sets, every_column, print_header, print_row
+from common import argument_parser, data_sets, every_column, print_header, print_row, shuffled_folds
 from joblib import Parallel, delayed
 from sklearn.ensemble import RandomForestClassifier
 
@@ -26,7 +26,7 @@ from rulec.native.footprint import cross_command, footprint
 from rulec.options import Options
 from rulec.rule.evaluate import predict
 from rulec.table.dataset import Selection
-from rulec.validation import run_fold, splits
+from rulec.validation import run_fold
 
 FIRMWARE = Path(__file__).resolve().parents[1] / "examples/firmware"
 TYPES = ("double", "float", "int32")
@@ -95,7 +95,7 @@ int rule_predict(double *x) {{
 def measure(data_set):
     np.seterr(all="ignore")  # Importing emlearn makes NumPy raise.
     table, target = data_set.load()
-    train, test = next(splits(target, 5, 0))
+    train, test = shuffled_folds(target, 5)[0]
     model, y = (
         run_fold(table, target, Selection(), Options(n_jobs=1), train, test).model,
         target.values,

@@ -12,19 +12,28 @@ from statistics import mean, median
 
 import numpy as np
 import pandas as pd
-from common import DataSet, argument_parser, data_sets, peer_results, print_header, print_row
+from common import (
+    DataSet,
+    argument_parser,
+    data_sets,
+    peer_results,
+    print_header,
+    print_row,
+    shuffled_folds,
+)
 from joblib import Parallel, delayed
 from sklearn.datasets import make_classification
 
 from rulec import RuleClassifier
+from rulec.fitting import run_of
 from rulec.options import Options, resolved
 from rulec.rule.evaluate import predict, reaches_else
 from rulec.rule.node import branches
 from rulec.search.gail import search as gail
-from rulec.search.run import Monitor, Run
+from rulec.search.run import Monitor
 from rulec.table.dataset import Selection, build_dataset
 from rulec.table.schema import encode
-from rulec.validation import pooled_error, run_fold, splits
+from rulec.validation import pooled_error, run_fold
 
 SIZES = {"iris": (80, 70), "cleveland": (148, 148)}
 # The paper's figures. Table 2 is by Q, then mutation rate, population and thousands of iterations.
@@ -55,8 +64,9 @@ def one_split(table, target, sizes, seed, options):
     order = np.random.default_rng(seed).permutation(len(table))
     train, test = order[: sizes[0]], order[sizes[0] : sum(sizes)]
     data = build_dataset(table.rows(train), target._replace(values=target.values[train]))
-    run = Run(data, resolved(Options(method="gail", **options)), seed, Monitor())
-    rule = gail.search(run).candidates[0].rule
+    run = run_of(data, resolved(Options(method="gail", random_state=seed, **options)), Monitor())
+    outcome = gail.search(run)
+    rule = outcome.candidates[outcome.chosen or 0].rule
     columns = encode(table.rows(test), rule.signature, rule.used_columns)
     is_right = predict(rule, columns) == target.values[test]
     if options.get("published"):
@@ -124,7 +134,7 @@ def peers(arguments):
     known, rows = peer_results(arguments), []
     for data_set in (each for each in data_sets(arguments) if each.task == "classification"):
         table, target = data_set.load()
-        pairs, options = list(splits(target, 10, 0)), Options(method="gail", n_jobs=1)
+        pairs, options = shuffled_folds(target), Options(method="gail", n_jobs=1)
         folds = Parallel(-1)(
             delayed(run_fold)(table, target, Selection(), options, *p) for p in pairs
         )

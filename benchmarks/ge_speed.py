@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from common import argument_parser, data_sets, print_header, print_row
+from common import argument_parser, data_sets, print_header, print_row, shuffled_folds
 from joblib import Parallel, delayed
 
 from rulec.fitting import fit
@@ -23,7 +23,6 @@ from rulec.options import Options
 from rulec.search.run import Monitor
 from rulec.table.dataset import build_dataset
 from rulec.table.target import error
-from rulec.validation import splits
 
 POPULATION = 300
 GRAMMAR = """\
@@ -90,7 +89,7 @@ def run_grape(path, x, y, is_class, train, test, budget, seed):
 
 def race(data_set, seed, generations):
     table, target = data_set.load()
-    train, test = next(splits(target, 5, seed))
+    train, test = shuffled_folds(target, 5, seed)[0]
     is_class, y = bool(target.classes), target.values
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "race.bnf")

@@ -4,10 +4,10 @@ from statistics import median
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import average
+from common import average, shuffled_folds
 
 from rulec.table.target import error
-from rulec.validation import answers_of, splits
+from rulec.validation import pooled, predictions_of
 
 LIMITS = (12, 18, 27, 40, 60, 90, np.inf)
 PEERS = {
@@ -27,16 +27,16 @@ _AXES = {
 def front_of(data_set, folds):
     """For each limit, the error and size of the largest rules within it, up to the chosen ones."""
     table, target = data_set.load()
-    truth, points = np.concatenate([fold.truth for fold in folds]), []
+    truth, points = pooled(folds).truth, []
     for limit in LIMITS:
         answers, sizes = [], []
-        for fold, (_, test) in zip(folds, splits(target, 10, 0), strict=True):
+        for fold, (_, test) in zip(folds, shuffled_folds(target), strict=True):
             within = sum(point.n_nodes <= limit for point in fold.model.front) - 1
             model = fold.model.at_point(min(max(within, 0), fold.model.chosen))
-            answers.append(answers_of(model, table.rows(test), target))
+            answers.append(predictions_of(model, table.rows(test), target, test).answers)
             sizes.append(model.point.n_nodes)
-        pooled = error(np.concatenate(answers), truth, bool(target.classes))
-        points.append((data_set.measure(pooled), median(sizes)))
+        wrong = error(np.concatenate(answers), truth, bool(target.classes))
+        points.append((data_set.measure(wrong), median(sizes)))
     return points
 
 

@@ -9,14 +9,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import every_column, print_header, print_row
+from common import every_column, print_header, print_row, shuffled_folds
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from rulec.options import Options
 from rulec.table.dataset import Selection, split_target
 from rulec.table.read import read_table
 from rulec.table.target import read_target
-from rulec.validation import pooled_error, run_fold, splits
+from rulec.validation import pooled_error, run_fold
 
 
 def main():
@@ -24,7 +24,7 @@ def main():
     for path in map(Path, sys.argv[1:]):
         whole = read_table(path)
         target = read_target(whole)
-        table, (train, test) = split_target(whole, target), next(splits(target, 5, 0))
+        table, (train, test) = split_target(whole, target), shuffled_folds(target, 5)[0]
         fold = run_fold(table, target, Selection(), Options(), train, test)
         model, y = fold.model, target.values
         x = np.column_stack(every_column(table, target, train))

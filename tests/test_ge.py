@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from rulec import RulecError, RuleClassifier, RuleRegressor
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.parser import parse_rule
 from rulec.search.genome.seeding import sentence_genome
+from rulec.search.genome.subtrees import random_marked
 from rulec.search.origins import Origins
 
 TABLE = pd.DataFrame(np.random.default_rng(0).uniform(1, 4, (200, 4)), columns=[*"abcd"])
@@ -143,3 +145,8 @@ def test_if_can_be_called(more):
     assert model.score(TABLE, target) > 0.95
     written = parse_rule("if(a > 2.5, b, c) + 1", model.rule_.signature)
     assert str(written).startswith("value = (a > 2.5 ? b : c) + 1;")
+
+
+def test_a_draw_of_zero_still_picks_a_marked_codon():
+    zeros = SimpleNamespace(random=np.zeros)
+    assert random_marked(zeros, np.array([[False, False, True]])).tolist() == [2]

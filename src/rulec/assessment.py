@@ -12,7 +12,7 @@ from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.estimates import Estimate
 from rulec.search.stats.holdout import validation_split
 from rulec.search.stats.sampling import capped, copies_are_independent, emphasised
-from rulec.search.stats.selection import Curve, Trial, training_error
+from rulec.search.stats.selection import Curve, Trial
 from rulec.table.dataset import Dataset, dataset_like
 from rulec.table.table import Table
 
@@ -45,8 +45,7 @@ def validated(outcome: Outcome, run: Run, rows: Dataset) -> Outcome:
         rows = emphasised(rows, emphasis)
     split = validation_split(run.plan.data, rows, not run.plan.splitter.are_rows_independent)
     rules = [candidate.rule for candidate in outcome.candidates]
-    errors = [training_error(rule, run.plan.data, run.loss) for rule in rules]
-    trial = Trial.of_rules(rules, split, run.loss, training_errors=errors)
+    trial = Trial.of_rules(rules, split, run.loss)
     curve = Curve([trial], (outcome.curve and outcome.curve.penalty) or run.plan.sentence_penalty)
     candidates = [Candidate(rule, rule.size) for rule in rules]
     return Outcome(candidates, int(trial.best_within(np.array(curve.chosen))), curve)

@@ -28,7 +28,6 @@ from rulec.search.genome.language import library_for, tables_for
 from rulec.search.genome.seeding import expressions_in
 from rulec.search.genome.sentence import no_rule_found
 from rulec.search.run import Candidate, Outcome, Run
-from rulec.search.stats.loss import NEARLY_EXACT
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.safety import target_limits
 from rulec.search.stats.selection import Curve, grown_size
@@ -40,7 +39,6 @@ from rulec.table.dataset import Dataset
 
 _FRONT_POINTS = 24
 _OPTIMISM = 0.3  # The share of a term's extra description that it gains on noisy rows by chance.
-_DECISIVE = 0.5  # Of the folds' error. One fold's is not so much lower by luck.
 _SPARE_NODES = 9  # A step past the size may remove terms and come back within it.
 
 
@@ -89,9 +87,9 @@ class _Search:
         allowed = Curve(curve.trials, curve.penalty, self.limit.room())
         final = _Final(folds[0].stepwise.stages, self._scorer(self.data), allowed, allowed.chosen)
         if self.plan.refits and not self.monitor.should_stop():
-            law = self._size_of_law(folds, curve)
+            law = allowed.of_law()
             lesson = self._lesson(folds, curve) if has_teacher and not law else None
-            whole = self._taught(lesson, curve) if lesson else self._untaught(folds, final, law)
+            whole = self._taught(lesson, curve) if lesson else self._untaught(folds, law or allowed)
             final = final if self.monitor.should_stop() else whole
         return self._front(final)
 
@@ -126,19 +124,6 @@ class _Search:
             share = start + growth.share_done * (end - start)
             monitor.show(share, f"{nodes} nodes, loss {loss:.4g}")
         return growth
-
-    def _size_of_law(self, folds: list[Fold], curve: Curve) -> int:
-        """One fold that has found an exact law outweighs all that have not. Zero if none has."""
-
-        def exactness(fold: Fold) -> tuple[float, int]:
-            alone = Curve([fold.trial], curve.penalty)
-            training = fold.best_within(alone.chosen).error
-            return max(alone.mean_at(alone.chosen), training), alone.chosen
-
-        error, size = min(map(exactness, folds))
-        if error >= NEARLY_EXACT * curve.mean_at(0):
-            return 0
-        return size if error < _DECISIVE * curve.mean_at(curve.chosen) else curve.chosen
 
     def _lesson(self, folds: list[Fold], curve: Curve) -> Lesson | None:
         size = curve.cheapest() * bool(curve.chosen)
@@ -177,10 +162,10 @@ class _Search:
         curve = TaughtCurve(folds, fold.trial, growth.best_size)
         return _Final(fold.stepwise.stages, rows, curve, curve.chosen)
 
-    def _untaught(self, folds: list[Fold], final: _Final, law: int) -> _Final:
+    def _untaught(self, folds: list[Fold], curve: Curve) -> _Final:
         """Take the best fold's rule further on all the rows, to about the size the folds chose."""
-        size, rows = law or final.size, final.rows
-        starts = [fold.best_within(min(size, self.limit.room())) for fold in folds]
+        size, rows = curve.chosen, self._scorer(self.data)
+        starts = [fold.best_within(size) for fold in folds]
         best = int(np.argmin([rows.objective.mean_error(rows.scores(stage)) for stage in starts]))
         stepwise, start = self._stepwise(self.data, self.limit, self.rng), starts[best]
         if self.limit.holds(start.uses):
@@ -188,8 +173,8 @@ class _Search:
             stepwise.take_over([*earlier, start])
         grow(stepwise, grown_size(size) + _SPARE_NODES, self.monitor)
         sizes, errors = sizes_and_errors(stepwise.stages)
-        picked = final.curve.pick(sizes, errors, errors[0], size)
-        return final._replace(stages=stepwise.stages, size=int(sizes[picked]))
+        picked = curve.pick(sizes, errors, errors[0])
+        return _Final(stepwise.stages, rows, curve, int(sizes[picked]))
 
     def _front(self, final: _Final) -> Outcome:
         stages, sizes = final.stages, [0.0, final.size, min(final.size, self.limit.room())]

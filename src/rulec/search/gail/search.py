@@ -17,10 +17,12 @@ from rulec.search.gail.cuts import learned_conditions
 from rulec.search.gail.guided import Gene, Lists
 from rulec.search.gail.published import published_clauses
 from rulec.search.run import Candidate, Outcome, Run
-from rulec.search.stats.loss import LogLoss
 from rulec.search.stats.selection import Curve, Trial
 from rulec.search.stats.splits import Split
-from rulec.search.teacher.lesson import Teacher, can_teach, is_worth_learning_from
+from rulec.search.teacher.curve import TaughtCurve
+from rulec.search.teacher.lesson import (
+    lesson_in_classes,
+)
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 
@@ -45,16 +47,23 @@ def search(run: Run) -> Outcome:
     jobs = [partial(_trial, run, *pair) for pair in zip(splits, rngs, strict=True)]
     curve = Curve(shared_map(lambda job: job(), jobs), plan.sentence_penalty)
     run.monitor.show(0.5, f"{curve.chosen} nodes")
-    error = curve.units.mean(curve.errors(curve.cheapest()))
-    taught = _taught(run, splits, error, rng)
-    drafts = taught or _nested(run, plan.data, _direct(run, plan.data, error, rng), _gains(run))
+    if lesson := lesson_in_classes(run, splits, curve, rng):
+        classes = lesson.class_shares * lesson.data.weights
+        lists = _lists(run, plan.data, lesson.data, classes, _TAUGHT_PENALTY, rng)
+    else:
+        lists = _direct(run, plan.data, curve.least_error, rng)
+    drafts = _nested(run, plan.data, lists, _gains(run))
     rules = shared_map(lambda draft: list_rule(*draft, run.data), drafts)  # Notes count every row.
     rules = [rule for rule in rules if rule.size <= run.max_nodes]
     sizes = np.array([rule.size for rule in rules])
     errors = np.array([plan.data.error(predict(rule, plan.data.columns)) for rule in rules])
     run.monitor.record(errors[0])
-    is_trusted = taught and plan.splitter.are_rows_independent
-    chosen = 0 if is_trusted else curve.pick(sizes, errors, plan.data.baseline)
+    if lesson:
+        student = lesson.trial_of(rules, sizes, run, splits)
+        curve = TaughtCurve(curve, student, rules[0].size)
+        chosen = int(student.best_within(np.array(curve.chosen)))
+    else:
+        chosen = curve.pick(sizes, errors, plan.data.baseline)
     return Outcome([Candidate(rule, rule.size) for rule in rules], chosen, curve)
 
 
@@ -87,22 +96,6 @@ def _lists(
 def _direct(run: Run, data: Dataset, error: float, rng: Generator) -> Lists:
     classes = (data.target == np.arange(data.n_classes)[:, None]) * data.weights
     return _lists(run, data, data, classes, run.plan.condition_penalty(error), rng)
-
-
-def _taught(run: Run, splits: list[Split], error: float, rng: Generator) -> list[_Draft] | None:
-    """The lists that follow a teacher, if it beats the `error` of those that do not."""
-    data = run.plan.data
-    if not can_teach(run.plan, splits) or run.monitor.should_stop():
-        return None
-    teacher = Teacher(run.plan, run.loss, splits)
-    if not is_worth_learning_from(teacher.misses, error, data.baseline):
-        return None
-    assert isinstance(run.loss, LogLoss)
-    lesson = teacher.lesson(rng)
-    classes = run.loss.shares_of(lesson.objective.targets) * lesson.data.weights
-    return _nested(
-        run, data, _lists(run, data, lesson.data, classes, _TAUGHT_PENALTY, rng), _gains(run)
-    )
 
 
 def _nested(run: Run, data: Dataset, lists: Lists, gains: tuple[float, ...]) -> list[_Draft]:

@@ -32,10 +32,14 @@ from rulec.search.genome.sentence import (
 from rulec.search.origins import Origins
 from rulec.search.plan import Plan
 from rulec.search.run import Candidate, Outcome, Run
-from rulec.search.stats.loss import NEARLY_EXACT, LogLoss
+from rulec.search.stats.loss import NEARLY_EXACT
 from rulec.search.stats.selection import Curve, SizePenalty, Trial, training_error
 from rulec.search.stats.splits import Split
-from rulec.search.teacher.lesson import Teacher, can_teach, is_worth_learning_from
+from rulec.search.teacher.curve import TaughtCurve
+from rulec.search.teacher.lesson import (
+    Lesson,
+    lesson_in_classes,
+)
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 
@@ -150,29 +154,33 @@ class _Search:
         if not (trials := [trial for trial in trials if trial.sizes]):
             raise no_rule_found(self.options.max_nodes)
         curve = Curve(trials, run.plan.sentence_penalty)
+        curve = curve.of_law() or curve
         migrants = Genomes.joined([*(i.front.genomes for i in islands), *([seed] if seed else [])])
-        taught = self._taught(curve, last_rng)
-        last = self._evolved("last", taught or self.data, last_rng, migrants, is_last=True)
+        # Counting wrong classes would let fitted thresholds follow the sample's luck.
+        is_counting = self.tables.has_constants and not self.reading.is_smooth
+        lesson = lesson_in_classes(run, self.splits, curve, last_rng) if is_counting else None
+        rows = self._labelled(lesson) if lesson else self.data
+        last = self._evolved("last", rows, last_rng, migrants, is_last=True)
         self.monitor.evaluations = sum(island.evaluations for island in [*islands, last])
         front = last.front
         if self.descends:
             front = front._replace(reports=descend(kernel, front.genomes, 10))
         if not len(front.reports):
             raise no_rule_found(self.options.max_nodes)
-        return self._front(front, self._best(front, curve, bool(taught)), curve, kernel)
-
-    def _best(self, front: Population, curve: Curve, is_taught: bool) -> int:
         sizes, losses = front.reports["size"] + self.reading.overhead, front.reports["loss"]
-        if is_taught and self.run.plan.splitter.are_rows_independent:
-            return int(_TAUGHT_PENALTY.costs(losses, sizes).argmin())
-        # The last population may find a law that no island did, at any size.
-        is_law = not self.data.n_classes and losses.min() < NEARLY_EXACT
-        return curve.pick(
-            sizes,
-            losses,
-            float(losses[0]) if self.data.n_classes else 1,
-            sizes.max() if is_law else None,
-        )
+        if lesson:
+            student = lesson.trial_of(self._drafts(last), sizes, run, self.splits)
+            curve = TaughtCurve(
+                curve, student, sizes[_TAUGHT_PENALTY.costs(losses, sizes).argmin()]
+            )
+            best = int(student.best_within(np.array(curve.chosen)))
+        elif self.data.n_classes:
+            best = curve.pick(sizes, losses, float(losses[0]))
+        else:  # The last population may find a law that no island did, at any size.
+            best = curve.pick(
+                sizes, losses, 1, sizes.max() if losses.min() < NEARLY_EXACT else None
+            )
+        return self._front(front, best, curve, kernel)
 
     def _front(self, front: Population, best: int, curve: Curve, kernel: Kernel) -> Outcome:
         evenly = np.linspace(0, len(front.reports) - 1, _FRONT_POINTS).astype(int)
@@ -190,27 +198,19 @@ class _Search:
             raise no_rule_found(self.options.max_nodes)
         return Outcome(candidates, chosen, curve)
 
-    def _trial(self, island: Island, split: Split) -> Trial:
-        """In double precision, which tells apart rows that the kernel may have rounded alike."""
+    def _drafts(self, island: Island) -> list[Rule]:
+        """Its front in double precision, which tells apart rows that the kernel may round alike."""
         trees = (plain_constants(t) for t in island.kernel.decode(island.front.genomes) if t)
         real = (next(self.origins.restored(tree)) if self.origins else tree for tree in trees)
-        rules = [rule_of(self.reading.steps(tree), self.tables, self.real) for tree in real]
-        sizes = island.front.reports["size"] + self.reading.overhead
-        return Trial.of_rules(rules, split, self.run.loss, sizes.tolist())
+        return [rule_of(self.reading.steps(tree), self.tables, self.real) for tree in real]
 
-    def _taught(self, curve: Curve, rng: Generator) -> Dataset | None:
-        """Rows labelled by a teacher, where counting wrong classes would let fitted thresholds
-        follow the sample's luck, and the teacher beats the islands."""
-        plan, loss = self.run.plan, self.run.loss
-        is_counting = self.tables.has_constants and not self.reading.is_smooth
-        if not is_counting or not can_teach(plan, self.splits) or self.monitor.should_stop():
-            return None
-        teacher, own = Teacher(plan, loss, self.splits), curve.errors(curve.cheapest())
-        if not is_worth_learning_from(teacher.misses, curve.units.mean(own), self.real.baseline):
-            return None
-        assert isinstance(loss, LogLoss)
-        lesson = teacher.lesson(rng)
-        shares = loss.shares_of(lesson.objective.targets)
+    def _trial(self, island: Island, split: Split) -> Trial:
+        sizes = island.front.reports["size"] + self.reading.overhead
+        return Trial.of_rules(self._drafts(island), split, self.run.loss, sizes.tolist())
+
+    def _labelled(self, lesson: Lesson) -> Dataset:
+        """With the teacher's likeliest classes, each weighted by its lead."""
+        shares = lesson.class_shares
         second, first = np.sort(shares, axis=0)[-2:]
         weights = lesson.data.weights * (first - second + 1e-3)
         return self._centred(replace(lesson.data, target=shares.argmax(axis=0), weights=weights))

@@ -55,7 +55,8 @@ def random_derivations(
 
 def random_marked(rng: Generator, is_marked: Array) -> Array:
     """For each row, one of its marked positions."""
-    positions: Array = (is_marked * rng.random(is_marked.shape, np.float32)).argmax(axis=1)
+    draws = rng.random(is_marked.shape, np.float32)
+    positions: Array = np.where(is_marked, draws, -1).argmax(axis=1)  # A draw may be zero.
     return positions
 
 

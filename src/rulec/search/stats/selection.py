@@ -11,9 +11,10 @@ from rulec.arrays import Array, Floats
 from rulec.metrics import Predictions
 from rulec.rule.rule import Rule
 from rulec.search.stats.estimates import Units
-from rulec.search.stats.loss import Loss
+from rulec.search.stats.loss import NEARLY_EXACT, Loss
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.predictions import from_rule, with_shares
+from rulec.search.stats.sampling import capped
 from rulec.search.stats.splits import Split
 from rulec.table.dataset import Dataset
 
@@ -22,8 +23,10 @@ CHANCE_NATS = 2.5
 _STANDARD_ERRORS = 0.5
 """By which a smaller rule must be worse, for that to count as measured. A whole one saves few more
 nodes, and costs twice the accuracy."""
+_DECISIVE = 0.5  # Of the folds' error. One fold's is not so much lower by luck.
 _LEAST_PARTS = 3  # For choosing a size on some rows and judging it on the others.
 _ALL_ROWS_GROWTH = 1.15
+_WORST = 1e30  # For the loss of a rule that overflows.
 _SHARE_ROWS = 4096  # Enough to say how often each of a rule's answers is right.
 
 
@@ -70,7 +73,8 @@ def best_within(limits: Array, sizes: Array, errors: Array) -> Array:
 
 def training_error(rule: Rule, data: Dataset, loss: Loss) -> float:
     outputs = from_rule(with_shares(rule, data), data).outputs
-    return Objective.of(loss, data).mean_error(loss.scores_of(outputs))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(np.fmin(Objective.of(loss, data).mean_error(loss.scores_of(outputs)), _WORST))
 
 
 class Trial:
@@ -93,24 +97,19 @@ class Trial:
         self.sizes.append(size)
         self.training_errors.append(training_error)
         self.predictions.append(predict)
-        self.losses.append(np.fmin(losses, 1e30))
+        self.losses.append(np.fmin(losses, _WORST))
         self.errors.append(predictions.errors())
 
     @classmethod
     def of_rules(
-        cls,
-        rules: Sequence[Rule],
-        split: Split,
-        loss: Loss,
-        sizes: Sequence[int] = (),
-        training_errors: Sequence[float] = (),
+        cls, rules: Sequence[Rule], split: Split, loss: Loss, sizes: Sequence[int] = ()
     ) -> "Trial":
-        """Without `training_errors`, each is taken to fit better than any smaller one does."""
-        trial, sample = cls(split.held, split.clusters, loss), split.train.rows(slice(_SHARE_ROWS))
-        sizes = sizes or [rule.size for rule in rules]
-        errors = training_errors or [1 / size for size in sizes]
-        for rule, size, error in zip(rules, sizes, errors, strict=True):
-            trial.add(size, error, partial(from_rule, with_shares(rule, sample), split.held))
+        trial, sample = cls(split.held, split.clusters, loss), capped(split.train, _SHARE_ROWS)
+        for rule, size in zip(rules, sizes or [rule.size for rule in rules], strict=True):
+            rule = with_shares(rule, sample)
+            trial.add(
+                size, training_error(rule, sample, loss), partial(from_rule, rule, split.held)
+            )
         return trial
 
     def best_within(self, limits: Array) -> Array:
@@ -176,6 +175,11 @@ class Curve:
         means = self.means if means is None else means
         return int(self.sizes[self.penalty.costs(means, self.sizes, float(means[0])).argmin()])
 
+    @property
+    def least_error(self) -> float:
+        """The share of wrong classes, or the squared error, at the cheapest size."""
+        return self.units.mean(self.errors(self.cheapest()))
+
     def _choose(self, weights: Floats) -> int:
         """The smallest size that is not measurably worse than the cheapest."""
         means, units = self._means(weights), self.units._replace(weights=weights)
@@ -201,6 +205,20 @@ class Curve:
     @cached_property
     def chosen(self) -> int:
         return self._choose(self.units.weights)
+
+    def of_law(self) -> "Curve | None":
+        """The curve that speaks for an exact law, if any fold has found one. That fold outweighs
+        all that have not."""
+        alone = [Curve([trial], self.penalty, self.sizes[-1]) for trial in self.trials]
+        best = min(alone, key=Curve._chosen_error)
+        if best._chosen_error() >= NEARLY_EXACT * self.mean_at(0):
+            return None
+        return best if best._chosen_error() < _DECISIVE * self._chosen_error() else self
+
+    def _chosen_error(self) -> float:
+        """A few held-out rows can be right by luck, where the training rows are not."""
+        training = max(trial.training_errors[pick] for trial, pick in self._at(self.chosen))
+        return max(self.mean_at(self.chosen), training)
 
     def pick(self, sizes: Array, errors: Floats, constant: float, size: int | None = None) -> int:
         """Among rules that have learned from all the rows, with these training errors, the cheapest

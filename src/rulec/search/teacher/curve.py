@@ -5,7 +5,7 @@ import numpy as np
 from rulec.arrays import Floats
 from rulec.search.stats.selection import Curve, Trial
 
-_STUDENT_SHARE = 0.6  # Where the two errors below cancel, on tables with known test errors.
+_STUDENT_SHARE = 0.55  # Where the two errors below cancel, on tables with known test errors.
 
 
 class TaughtCurve(Curve):

@@ -6,18 +6,22 @@ An ensemble averages that luck out. It then labels as many new rows as the searc
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from rulec.arrays import Floats
+from rulec.arrays import Array, Floats
+from rulec.metrics import Predictions
+from rulec.rule.rule import Rule
 from rulec.search.plan import Plan
-from rulec.search.stats.loss import Loss
+from rulec.search.run import Run
+from rulec.search.stats.loss import LogLoss, Loss
 from rulec.search.stats.objective import Objective
-from rulec.search.stats.predictions import from_outputs
-from rulec.search.stats.selection import CHANCE_NATS
-from rulec.search.stats.splits import Split
+from rulec.search.stats.predictions import from_outputs, from_rule, with_shares
+from rulec.search.stats.selection import CHANCE_NATS, Curve, Trial
+from rulec.search.stats.splits import Split, clusters_of
 from rulec.search.teacher.blend import best_blend
 from rulec.search.teacher.members import Member, kernel_models
 from rulec.search.teacher.neighbours import Space, with_blended_rows
@@ -41,6 +45,12 @@ class Lesson(NamedTuple):
     leak: Floats
     """What seeing each real row adds to those."""
 
+    @property
+    def class_shares(self) -> Floats:
+        """The teacher's probabilities: classes by rows."""
+        assert isinstance(self.objective.loss, LogLoss)
+        return self.objective.loss.shares_of(self.objective.targets)
+
     def without_leak(self, scores: Floats) -> Floats:
         """A student's scores on the real rows, as if they were held out. Whatever they share with
         the teacher's leak is removed, so a student gets no credit for a row's own target."""
@@ -50,6 +60,20 @@ class Lesson(NamedTuple):
         weights = loss.evaluate(middle, loss.expected(middle), np.ones(gaps.shape[1]))[1].curvature
         share = np.sum(weights * gaps * self.leak) / (np.sum(weights * self.leak**2) or 1)
         return scores - float(np.clip(share, 0, 2)) * self.leak
+
+    def trial_of(self, rules: Sequence[Rule], sizes: Array, run: Run, splits: list[Split]) -> Trial:
+        """Of classifiers that learned this lesson. Each is taken to follow it best for its size."""
+        real, loss = run.plan.data, run.loss
+
+        def predictions(rule: Rule) -> Predictions:
+            scores = loss.scores_of(from_rule(with_shares(rule, real), real).outputs)
+            scores = self.without_leak(scores) if rule.used_columns else scores
+            return from_outputs(loss.outputs_of(scores), real)
+
+        trial = Trial(real, clusters_of(splits), loss)
+        for rule, size in zip(rules, sizes.tolist(), strict=True):
+            trial.add(size, 1 / size, partial(predictions, rule))
+        return trial
 
 
 def can_teach(plan: Plan, splits: Sequence[Split]) -> bool:
@@ -110,3 +134,12 @@ class Teacher:
 
 def _centred(scores: Floats) -> Floats:
     return scores - scores.mean(axis=0) if len(scores) > 1 else scores
+
+
+def lesson_in_classes(run: Run, splits: list[Split], folds: Curve, rng: Generator) -> Lesson | None:
+    """For a method that counts wrong classes, if a teacher gets fewer wrong than its folds."""
+    if not can_teach(run.plan, splits) or run.monitor.should_stop():
+        return None
+    teacher, own = Teacher(run.plan, run.loss, splits), folds.least_error
+    is_worthy = is_worth_learning_from(teacher.misses, own, run.plan.data.baseline)
+    return teacher.lesson(rng) if is_worthy else None
