@@ -100,7 +100,7 @@ def test_the_design_effect_needs_slow_columns_and_slow_residuals():
     def effect(columns, residuals):
         data = dataset(drifting(rng, 8000, 3, columns), rng.random(8000))
         order = data.records.first_copies()
-        dependence = Dependence.of(data, batch_numbers(data, True))
+        dependence = Dependence.of(data, batch_numbers(data, True)).among(data)
         return dependence.design_effect(drifting(rng, 8000, 1, residuals)[order].T)
 
     assert 10 < effect(0.9, 0.9) < 30  # (1 + 0.9) / (1 - 0.9).
@@ -211,3 +211,10 @@ def test_columns_that_look_like_groups():
         }
     )
     assert list(likely_groups(from_frame(frame))) == ["patient_id", "who", "take"]
+
+
+def test_groups_of_one_row_do_not_hide_a_log():
+    frame = subjects()
+    with pytest.warns(UserWarning, match="contiguous blocks"):
+        model = RuleClassifier().fit(frame[[*"abcd"]], frame.label, groups=frame.index)
+    assert model.model_.point.estimated_error > 0.3

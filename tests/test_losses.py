@@ -71,7 +71,8 @@ def test_the_kernel_ranks_rules_as_the_loss_does(name):
     evaluate, objective = Evaluator(data.signature, data.columns), Objective.of(loss, data)
     objective = objective.with_noise(0.15**2)
     own = [objective.evaluate(loss.scores_of(evaluate(t)[None]))[0] for t in kernel.decode(genomes)]
-    assert np.corrcoef(own, kernel.score(genomes)["loss"])[0, 1] > 0.99999
+    power = 2 if loss.kernel_name == "HUBER" else 1  # The kernel squares a mean absolute error.
+    assert np.corrcoef(np.power(own, power), kernel.score(genomes)["loss"])[0, 1] > 0.99999
 
 
 def test_newton_steps():

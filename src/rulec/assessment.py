@@ -9,10 +9,12 @@ from rulec.errors import RulecError
 from rulec.metrics import Predictions
 from rulec.rule.rule import Rule
 from rulec.search.run import Candidate, Outcome, Run
+from rulec.search.stats.detector import Detector
 from rulec.search.stats.estimates import Estimate
 from rulec.search.stats.holdout import validation_split
 from rulec.search.stats.sampling import capped, copies_are_independent, emphasised
-from rulec.search.stats.selection import Curve, Trial
+from rulec.search.stats.selection import Curve
+from rulec.search.stats.trial import Trial
 from rulec.table.dataset import Dataset, dataset_like
 from rulec.table.table import Table
 
@@ -26,6 +28,7 @@ class Assessment(NamedTuple):
     estimates: list[Estimate] | None = None
     held_out: Predictions | None = None
     """Of the folds' rules that stand in for the chosen one."""
+    is_detector: bool = False
 
 
 def validation_rows(table: Table, data: Dataset, tell: Callable[[str], None]) -> Dataset:
@@ -57,21 +60,30 @@ def assessed(outcome: Outcome, run: Run) -> Assessment:
     rules, curve, chosen = [c.rule for c in outcome.candidates], outcome.curve, outcome.chosen
     if curve is None or chosen is None:
         return Assessment(rules, chosen)
-    units, sizes = curve.units, curve.cross_fitted()
-    held_out = curve.predictions_at(sizes)
+    units, held_out = curve.units, curve.predictions_at(curve.cross_fitted())
+    if run.detector:
+        return _with_thresholds(outcome, curve, held_out, run, run.detector)
     luck = max(units.mean(held_out.errors()) - units.mean(curve.errors(curve.chosen)), 0)
+    most = 1 if held_out.has_classes else np.inf
+    estimates = [
+        units.estimate(curve.errors(size)).raised(luck * bool(rule.used_columns), most)
+        for rule, size in outcome.candidates
+    ]
+    estimates[chosen] = units.estimate(held_out.errors())
+    return Assessment(rules, chosen, estimates, held_out._replace(weights=units.weights))
+
+
+def _with_thresholds(
+    outcome: Outcome, curve: Curve, held_out: Predictions, run: Run, detector: Detector
+) -> Assessment:
+    units, rows = curve.units, capped(run.data, _THRESHOLD_ROWS)
     if (emphasis := run.plan.emphasis) is not None:
         units = units._replace(weights=units.weights / emphasis[held_out.truth])
-    estimates, most = [], 1 if held_out.has_classes else np.inf
-    held_out = held_out._replace(weights=units.weights)
+    rules, estimates = [], []
     for index, (rule, size) in enumerate(outcome.candidates):
-        if run.detector:
-            own = held_out if index == chosen else curve.predictions(size)
-            own, threshold = run.detector.held_out(own._replace(weights=units.weights))
-            rules[index] = run.detector.applied(rule, capped(run.data, _THRESHOLD_ROWS), threshold)
-            held_out, errors = own if index == chosen else held_out, own.errors()
-        else:
-            errors = held_out.errors() if index == chosen else curve.errors(size)
-        is_rival = index != chosen and bool(rule.used_columns) and not run.detector
-        estimates.append(units.estimate(errors).raised(luck * is_rival, most))
-    return Assessment(rules, chosen, estimates, held_out)
+        own = held_out if index == outcome.chosen else curve.predictions(size)
+        own, threshold = detector.held_out(own._replace(weights=units.weights))
+        rules.append(detector.applied(rule, rows, threshold))
+        estimates.append(units.estimate(own.errors()))
+        held_out = own if index == outcome.chosen else held_out
+    return Assessment(rules, outcome.chosen, estimates, held_out, is_detector=True)

@@ -38,8 +38,8 @@ from rulec.search.stats.detector import Detector
 from rulec.search.stats.holdout import LOG_NOTICE, MOST_SPLITS, is_found_to_be_a_log, splitter_for
 from rulec.search.stats.loss import loss_for
 from rulec.search.stats.predictions import shares_of
-from rulec.search.stats.selection import training_error
 from rulec.search.stats.splits import RandomFolds, Splitter
+from rulec.search.stats.trial import training_error
 from rulec.table.dataset import Dataset, Selection, build_dataset
 from rulec.table.table import Table
 from rulec.table.target import Target

@@ -10,9 +10,9 @@ from rulec.metrics import measure
 from rulec.model import LEAST_COMPILED_ROWS, Details, Model, Point
 from rulec.native.compiler import tuned_flags
 from rulec.native.elites import compile_rules, vectorised
+from rulec.search.stats.front import front_of
 from rulec.search.stats.predictions import from_rule, with_shares
 from rulec.search.stats.sampling import capped
-from rulec.search.stats.selection import front_of
 from rulec.table.dataset import Dataset
 from rulec.table.spread import spread_of
 from rulec.threads import shared_map, team_size
@@ -32,26 +32,36 @@ def scored_model(
     `measures` says whether the chosen one gets its metrics."""
     predictors = predictors or _compiled(assessment, len(data))
 
-    def scored(index: int) -> tuple[Point, Details]:
+    def scored(index: int) -> tuple[Point, Details, float]:
         rule, answers = assessment.rules[index], predictors[index](data.columns)
         estimate = assessment.estimates[index] if assessment.estimates else None
         counts = np.bincount(answers, minlength=data.n_classes) if data.n_classes else ()
         unnamed = tuple(index for index, count in enumerate(counts) if not count)
-        error = estimate.error if estimate else None
+        error = data.error(answers)
+        # By its plain error, a detector of a rare class would lose to one that never sounds.
+        rank = _balanced_error(answers, data) if assessment.is_detector else error
         return (
-            Point(with_shares(rule, data, answers), rule.size, data.error(answers), error),
+            Point(
+                with_shares(rule, data, answers),
+                rule.size,
+                error,
+                estimate.error if estimate else None,
+            ),
             Details((estimate.low, estimate.high) if estimate else None, unnamed),
+            rank,
         )
 
     # From the largest rule down, so that the threads finish together.
-    points, details = zip(*shared_map(scored, range(len(predictors))[::-1])[::-1], strict=True)
-    ranks = [(point.training_error, point.n_nodes) for point in points]
-    chosen = ranks.index(min(ranks)) if assessment.chosen is None else assessment.chosen
+    points, details, ranks = zip(
+        *shared_map(scored, range(len(predictors))[::-1])[::-1], strict=True
+    )
+    best = min(range(len(points)), key=lambda index: (ranks[index], points[index].n_nodes))
+    chosen = best if assessment.chosen is None else assessment.chosen
     if measures:
         rows = assessment.held_out or from_rule(points[chosen].rule, capped(data, _MEASURED_ROWS))
         own = details[chosen]._replace(metrics=measure(rows, data.signature.class_names))
         details = (*details[:chosen], own, *details[chosen + 1 :])
-    kept = _front(points, chosen, data)
+    kept = _front(points, ranks, chosen, data)
     is_weighted = bool(
         data.weights.sum() != data.n_rows or (data.weights != data.weights.round()).any()
     )
@@ -69,7 +79,14 @@ def scored_model(
     ).private()
 
 
-def _front(points: Sequence[Point], chosen: int, data: Dataset) -> list[int]:
+def _balanced_error(answers: Array, data: Dataset) -> float:
+    wrong = np.bincount(data.target, data.weights * (answers != data.target))
+    return float(np.mean(wrong / data.class_weights))
+
+
+def _front(
+    points: Sequence[Point], errors: Sequence[float], chosen: int, data: Dataset
+) -> list[int]:
     """The chosen point and those that no smaller one matches, smallest first."""
     # An overfitted rule must not carry a column of names into a model that seems to have none.
     unread = {c for c, item in enumerate(data.signature.features) if item.categories}
@@ -82,8 +99,8 @@ def _front(points: Sequence[Point], chosen: int, data: Dataset) -> list[int]:
         or point.n_nodes < size
         or (point.n_nodes > size and unread.isdisjoint(point.rule.used_columns))
     ]
-    sizes, errors = np.array([(points[i].n_nodes, points[i].training_error) for i in rivals]).T
-    kept = {chosen, *(rivals[row] for row in front_of(sizes, errors))}
+    sizes = np.array([points[index].n_nodes for index in rivals])
+    kept = {chosen, *(rivals[row] for row in front_of(sizes, np.take(errors, rivals)))}
     return sorted(kept, key=lambda index: points[index].n_nodes)
 
 

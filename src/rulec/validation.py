@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -125,9 +125,12 @@ def cross_validate(
     jobs, tested = [], []
     for seed in ((first + repeat) % (1 << 32) for repeat in range(repeats)):
         outer = _outer_folds(data, target, is_ordered, folds, seed)
-        job = partial(_fold_job, table, target, selection, replace(options, random_state=seed))
         for train, test in (pair for pair in outer.masks if all(side.any() for side in pair)):
-            jobs.append(partial(job, records.positions[train], records.positions[test], validation))
+            own, held = records.positions[train], records.positions[test]
+            job = partial(
+                run_fold, table, target, selection, train=own, test=held, validation=validation
+            )
+            jobs.append(partial(_fold_job, job, replace(options, random_state=seed)))
             tested.append(records.ids[test])
     if not jobs:
         raise RulecError(f"{table.source} has too few distinct rows to hold any out")
@@ -146,17 +149,8 @@ def _estimate(rows: Predictions, ids: Array, clusters: Array | None) -> Estimate
     return units.estimate(rows.errors())
 
 
-def _fold_job(
-    table: Table,
-    target: Target,
-    selection: Selection,
-    options: Options,
-    train: Array,
-    test: Array,
-    validation: Table | None,
-) -> Fold:
-    options = replace(options, n_jobs=team_size(), scheduler=None)
-    return run_fold(table, target, selection, options, train, test, validation)
+def _fold_job(fold: Callable[[Options], Fold], options: Options) -> Fold:
+    return fold(replace(options, n_jobs=team_size(), scheduler=None))
 
 
 def pooled(folds: list[Fold]) -> Predictions:

@@ -8,9 +8,9 @@ import numpy as np
 
 from rulec.arrays import Array, Floats
 from rulec.search.stats.dependence import Dependence
+from rulec.search.stats.front import SizePenalty
 from rulec.search.stats.loss import EXACT
 from rulec.search.stats.sampling import capped, emphasised, with_evidence_weights
-from rulec.search.stats.selection import SizePenalty
 from rulec.search.stats.splits import Split, Splitter
 from rulec.table.dataset import Dataset
 
@@ -55,8 +55,9 @@ class Plan:
         most = _TAUGHT_ROWS[-1] if telling <= _MOST_THINNED_ROWS else _MOST_ROWS[self.method]
         return emphasised(with_evidence_weights(capped(self.whole, most)), self.emphasis)
 
-    def dependence(self, rows: Dataset) -> Dependence | None:
-        return None if self.batches is None else Dependence.of(rows, self.batches)
+    @cached_property
+    def dependence(self) -> Dependence | None:
+        return None if self.batches is None else Dependence.of(self.data, self.batches)
 
     @property
     def _evidence(self) -> float:

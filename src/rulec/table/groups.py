@@ -21,9 +21,9 @@ _LEAST_UNNAMED_GROUPS = 6  # Fewer runs are likelier the settings of an experime
 
 def group_codes(cells: Cells) -> Array:
     """A number for each distinct cell. Empty cells are one group."""
-    codes: Array = (
-        cells.codes if isinstance(cells, Text) else np.unique(cells, return_inverse=True)[1]
-    )
+    codes: Array = np.unique(
+        cells.codes if isinstance(cells, Text) else cells, return_inverse=True
+    )[1]
     return codes
 
 

@@ -11,8 +11,10 @@ from rulec.metrics import Predictions
 from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.stepwise import Stepwise
 from rulec.search.run import Monitor
+from rulec.search.stats.front import SizePenalty, best_within
 from rulec.search.stats.predictions import from_outputs
-from rulec.search.stats.selection import Curve, SizePenalty, Trial, best_within
+from rulec.search.stats.selection import Curve
+from rulec.search.stats.trial import Trial
 
 _STEPS_PER_ROUND = 5
 

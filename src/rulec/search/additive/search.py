@@ -98,10 +98,9 @@ class _Search:
         return Scorer(data, objective, self.tables.functions, self.value_limits)
 
     def _stepwise(self, data: Dataset, limit: Limit, rng: Generator) -> Stepwise:
-        objective = Objective.of(self.run.loss, data)
-        return Stepwise(
-            data, objective, self.library, self.effort, limit, rng, self.plan.dependence(data)
-        )
+        objective, whole = Objective.of(self.run.loss, data), self.plan.dependence
+        dependence = whole and whole.among(data)
+        return Stepwise(data, objective, self.library, self.effort, limit, rng, dependence)
 
     def _folds(self, limit: Limit) -> Growth:
         folds = [

@@ -17,8 +17,9 @@ from rulec.search.gail.cuts import learned_conditions
 from rulec.search.gail.guided import Gene, Lists
 from rulec.search.gail.published import published_clauses
 from rulec.search.run import Candidate, Outcome, Run
-from rulec.search.stats.selection import Curve, Trial
+from rulec.search.stats.selection import Curve
 from rulec.search.stats.splits import Split
+from rulec.search.stats.trial import Trial
 from rulec.search.teacher.curve import TaughtCurve
 from rulec.search.teacher.lesson import (
     lesson_in_classes,

@@ -20,9 +20,9 @@ from rulec.search.genome.subtrees import (
     random_derivations,
     splice,
 )
+from rulec.search.stats.front import SizePenalty, front_of
 from rulec.search.stats.loss import LAW
 from rulec.search.stats.safety import is_tame, near_ranges
-from rulec.search.stats.selection import SizePenalty, front_of
 from rulec.table.dataset import Dataset
 
 _PER_NODE = 0.002  # The share of its loss that each node of a rule must save.

@@ -32,9 +32,11 @@ from rulec.search.genome.sentence import (
 from rulec.search.origins import Origins
 from rulec.search.plan import Plan
 from rulec.search.run import Candidate, Outcome, Run
+from rulec.search.stats.front import SizePenalty
 from rulec.search.stats.loss import NEARLY_EXACT
-from rulec.search.stats.selection import Curve, SizePenalty, Trial, training_error
+from rulec.search.stats.selection import Curve
 from rulec.search.stats.splits import Split
+from rulec.search.stats.trial import Trial, training_error
 from rulec.search.teacher.curve import TaughtCurve
 from rulec.search.teacher.lesson import (
     Lesson,

@@ -12,11 +12,12 @@ _BATCHES = 32  # Enough to measure a variance to a quarter, and each as long as 
 
 
 def batch_numbers(data: Dataset, is_ordered: bool) -> Array | None:
-    """For each distinct row, its group or its stretch of the log. None for independent rows."""
-    records = data.records
-    if records.groups is not None:
-        return np.unique(records.groups, return_inverse=True)[1][records.first_copies()]
-    return records.first_copies() * _BATCHES // len(records.ids) if is_ordered else None
+    """For each distinct row, its stretch of the log or its group. None for independent rows."""
+    records, labels = data.records, data.records.groups
+    if is_ordered:
+        labels = np.arange(len(records.ids)) * _BATCHES // len(records.ids)
+    batches: Array | None = None if labels is None else labels[records.first_copies()]
+    return batches
 
 
 def _variance_ratio(values: Floats, batches: Array) -> float:
@@ -28,15 +29,19 @@ def _variance_ratio(values: Floats, batches: Array) -> float:
 
 class Dependence(NamedTuple):
     batches: Array
+    """For each row."""
     of_columns: float
 
     @classmethod
     def of(cls, data: Dataset, batches: Array) -> "Dependence":
-        own, classes = batches[data.ids], data.target * bool(data.n_classes)
-        columns = (
-            residual_ranks(data.columns[c], classes.astype(np.intp)) for c in some_columns(data)
-        )
-        return cls(own, float(np.median([_variance_ratio(c[None], own) for c in columns])))
+        """`batches` are those of the whole table, which `data` may be a sample of."""
+        classes = data.target if data.n_classes else np.zeros(len(data), np.intp)
+        columns = (residual_ranks(data.columns[c], classes) for c in some_columns(data))
+        ratios = [_variance_ratio(column[None], batches[data.ids]) for column in columns]
+        return cls(batches, float(np.median(ratios)))
+
+    def among(self, rows: Dataset) -> "Dependence":
+        return self._replace(batches=self.batches[rows.ids])
 
     def design_effect(self, residuals: Floats) -> float:
         """A term fits noise only as far as both its columns and the residuals move slowly."""

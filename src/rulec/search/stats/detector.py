@@ -50,8 +50,10 @@ class Detector(NamedTuple):
         """Factors for the classes' weights. A fit attends to the rows near even odds. These move
         even odds towards the aim, as far as giving a rare class half of all the weight."""
         own = data.class_weights[self.positive]
-        reach = _EVEN_AIM / max(1 - self.recall, 1e-9) if self.recall is not None else None
-        share = min((self.false_alarms or 0) / _EVEN_AIM if reach is None else reach, 1)
+        if self.recall is None:
+            share = min((self.false_alarms or 0) / _EVEN_AIM, 1)
+        else:
+            share = _EVEN_AIM / max(1 - self.recall, _EVEN_AIM)
         if (factor := share * (data.class_weights.sum() - own) / own) <= 1:
             return None
         return np.where(np.arange(data.n_classes) == self.positive, factor, 1)

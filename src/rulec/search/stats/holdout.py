@@ -23,8 +23,14 @@ _VALIDATION_BLOCKS = 8  # Fewer would make the interval very wide, and more woul
 
 def is_found_to_be_a_log(data: Dataset, order: str | None) -> bool:
     """Only where the user has left it open."""
-    is_open = order in (None, "auto") and data.records.groups is None
-    return is_open and autocorrelation(data) >= LEAST_AUTOCORRELATION
+    groups = data.records.groups
+    # Groups of about one row, such as time stamps, keep no neighbours together.
+    has_groups = groups is not None and len(np.unique(groups)) <= len(groups) / 2
+    return (
+        order in (None, "auto")
+        and not has_groups
+        and autocorrelation(data) >= LEAST_AUTOCORRELATION
+    )
 
 
 def splitter_for(data: Dataset, is_ordered: bool, n_folds: int) -> Splitter:
@@ -61,7 +67,8 @@ def _group_folds(data: Dataset, is_ordered: bool, n_folds: int) -> RecordFolds:
         least_ids = np.full(len(first), len(data))  # Breaks ties without regard to names or order.
         np.minimum.at(least_ids, groups, records.ids)
         folds = np.lexsort((least_ids, means)).argsort() % n_folds
-    return RecordFolds.of(data, _masks(folds[groups]), groups, records.grouping)
+    clusters, how = (folds[groups], "contiguous blocks of ") if is_ordered else (groups, "")
+    return RecordFolds.of(data, _masks(folds[groups]), clusters, how + records.grouping)
 
 
 def masks_of(data: Dataset, pairs: Iterable[Any]) -> list[tuple[Array, Array]]:

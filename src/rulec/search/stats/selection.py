@@ -1,22 +1,17 @@
 """Choosing a rule's size by its error on held-out rows."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from rulec.arrays import Array, Floats
 from rulec.metrics import Predictions
-from rulec.rule.rule import Rule
 from rulec.search.stats.estimates import Units
-from rulec.search.stats.loss import NEARLY_EXACT, Loss
-from rulec.search.stats.objective import Objective
-from rulec.search.stats.predictions import from_rule, with_shares
-from rulec.search.stats.sampling import capped
-from rulec.search.stats.splits import Split
-from rulec.table.dataset import Dataset
+from rulec.search.stats.front import SizePenalty, front_of
+from rulec.search.stats.loss import NEARLY_EXACT
+from rulec.search.stats.trial import Trial
 
 CHANCE_NATS = 2.5
 """About what the best of a few useless models gains over a constant."""
@@ -26,94 +21,11 @@ nodes, and costs twice the accuracy."""
 _DECISIVE = 0.5  # Of the folds' error. One fold's is not so much lower by luck.
 _LEAST_PARTS = 3  # For choosing a size on some rows and judging it on the others.
 _ALL_ROWS_GROWTH = 1.15
-_WORST = 1e30  # For the loss of a rule that overflows.
-_SHARE_ROWS = 4096  # Enough to say how often each of a rule's answers is right.
 
 
 def grown_size(size: int) -> int:
     """All the rows bear a somewhat larger rule than a fold's do."""
     return int(_ALL_ROWS_GROWTH * size) + 3 if size else 0
-
-
-class SizePenalty(NamedTuple):
-    """The trade between a rule's error and its size."""
-
-    per_node: float
-    """The share of the error that the first nodes must each save."""
-    floor: float
-    """Errors far below this share of a constant's are not worth chasing."""
-    knee: float = math.inf
-    """The size at which the mean penalty for a node has doubled."""
-    leniency: float = 0.0
-    """The share of the training error in the error that is traded."""
-
-    def costs(self, errors: Array, sizes: Array, constant: float = 1) -> Floats:
-        """`constant` is the error of a rule that reads nothing."""
-        fit = np.log(np.asarray(errors, np.float64) + self.floor * constant + 1e-300)
-        costs: Floats = fit + self.per_node * sizes * (1 + sizes / self.knee)
-        return costs
-
-
-def front_of(sizes: Array, errors: Array, margin: float = 0) -> Array:
-    """The rules whose error is lower, by this share, than every smaller one's. Smallest first."""
-    order = np.lexsort((errors, sizes))
-    errors = errors[order].astype(np.float64)
-    rows: Array = order[
-        errors < (1 - margin) * np.minimum.accumulate(np.append(np.inf, errors))[:-1]
-    ]
-    return rows
-
-
-def best_within(limits: Array, sizes: Array, errors: Array) -> Array:
-    """For each limit, the rule within it that has the least error; or else the smallest."""
-    front = front_of(sizes, errors)
-    rows: Array = front[np.maximum(sizes[front].searchsorted(limits, "right") - 1, 0)]
-    return rows
-
-
-def training_error(rule: Rule, data: Dataset, loss: Loss) -> float:
-    outputs = from_rule(with_shares(rule, data), data).outputs
-    with np.errstate(over="ignore", invalid="ignore"):
-        return float(np.fmin(Objective.of(loss, data).mean_error(loss.scores_of(outputs)), _WORST))
-
-
-class Trial:
-    """Rules that were fitted without some rows, and how each does on those."""
-
-    def __init__(self, held: Dataset, clusters: Array | None, loss: Loss) -> None:
-        self.held, self.clusters, self.loss = held, clusters, loss
-        self.sizes: list[int] = []
-        self.training_errors: list[float] = []
-        self.predictions: list[Callable[[], Predictions]] = []
-        self.losses: list[Floats] = []
-        self.errors: list[Array] = []
-        self._targets = loss.targets(held.target)
-
-    def add(self, size: int, training_error: float, predict: Callable[[], Predictions]) -> None:
-        """The outputs of many classes are too large to keep, so `predict` may be called again."""
-        predictions = predict()
-        with np.errstate(over="ignore", invalid="ignore"):
-            losses = self.loss.errors(self.loss.scores_of(predictions.outputs), self._targets)
-        self.sizes.append(size)
-        self.training_errors.append(training_error)
-        self.predictions.append(predict)
-        self.losses.append(np.fmin(losses, _WORST))
-        self.errors.append(predictions.errors())
-
-    @classmethod
-    def of_rules(
-        cls, rules: Sequence[Rule], split: Split, loss: Loss, sizes: Sequence[int] = ()
-    ) -> "Trial":
-        trial, sample = cls(split.held, split.clusters, loss), capped(split.train, _SHARE_ROWS)
-        for rule, size in zip(rules, sizes or [rule.size for rule in rules], strict=True):
-            rule = with_shares(rule, sample)
-            trial.add(
-                size, training_error(rule, sample, loss), partial(from_rule, rule, split.held)
-            )
-        return trial
-
-    def best_within(self, limits: Array) -> Array:
-        return best_within(limits, np.array(self.sizes), np.array(self.training_errors))
 
 
 class Curve:
@@ -149,17 +61,12 @@ class Curve:
 
     def _means(self, weights: Floats) -> Floats:
         """The loss at each of the sizes, with the rows so weighted."""
-        ends = np.cumsum([len(trial.held) for trial in self.trials])[:-1]
-        totals = (
-            np.array([losses @ own for losses in trial.losses])[picks]
-            for trial, picks, own in zip(
-                self.trials, self._picks, np.split(weights, ends), strict=True
-            )
-        )
-        held_out = self.loss.as_variance(sum(totals, np.zeros(1)) / weights.sum())
-        training = np.mean(
-            list(map(np.take, (t.training_errors for t in self.trials), self._picks)), 0
-        )
+        shares = np.split(weights, np.cumsum([len(trial.held) for trial in self.trials])[:-1])
+        totals, training = np.zeros((2, len(self.sizes)))
+        for trial, picks, own in zip(self.trials, self._picks, shares, strict=True):
+            totals += np.take([losses @ own for losses in trial.losses], picks)
+            training += np.take(trial.training_errors, picks) / len(self.trials)
+        held_out = self.loss.as_variance(totals / weights.sum())
         means: Floats = held_out + self.penalty.leniency * (training - held_out)
         return means
 
@@ -185,13 +92,11 @@ class Curve:
         means, units = self._means(weights), self.units._replace(weights=weights)
         best = self.cheapest(means)
         least, losses = means[self.sizes == best][0], self.losses(best)
-        gains = self.losses(0) - losses
-        is_chance = least >= means[0] * math.exp(-2 * CHANCE_NATS / units.n_observations)
-        # A few clusters are little evidence, however many rows they have.
-        if is_chance or (
-            units.clusters is not None and units.mean(gains) <= units.standard_error(gains)[0]
-        ):
+        if least >= means[0] * math.exp(-2 * CHANCE_NATS / units.n_observations):
             return 0
+        gains = self.losses(0) - losses
+        if units.clusters is not None and units.mean(gains) <= units.standard_error(gains)[0]:
+            return 0  # A few clusters are little evidence, however many rows they have.
         level = units.mean(losses)
         for row in front_of(self.sizes, means)[1:]:
             if (size := int(self.sizes[row])) >= best:
@@ -224,9 +129,8 @@ class Curve:
         """Among rules that have learned from all the rows, with these training errors, the cheapest
         of about the chosen size or of `size`."""
         most = max(grown_size(self.chosen if size is None else size), sizes.min())
-        return int(
-            np.where(sizes <= most, self.penalty.costs(errors, sizes, constant), np.inf).argmin()
-        )
+        costs = self.penalty.costs(errors, sizes, constant)
+        return int(np.where(sizes <= most, costs, np.inf).argmin())
 
     @cached_property
     def parts(self) -> Array:
@@ -234,19 +138,14 @@ class Curve:
         lengths = [len(trial.held) for trial in self.trials]
         if len(lengths) >= _LEAST_PARTS:
             return np.arange(len(lengths)).repeat(lengths)
-        clusters = self.units.clusters
-        units = (
-            np.arange(sum(lengths))
-            if clusters is None
-            else np.unique(clusters, return_inverse=True)[1]
-        )
-        return units % (_LEAST_PARTS + 1)
+        clusters = np.arange(sum(lengths)) if self.units.clusters is None else self.units.clusters
+        return np.unique(clusters, return_inverse=True)[1] % (_LEAST_PARTS + 1)
 
     def cross_fitted(self) -> Array:
-        """For each held-out row, a size that was chosen without it."""
+        """For each held-out row, a size that was chosen without it. A constant has had no luck."""
         parts, weights = self.parts, self.units.weights
         sizes = np.full(len(parts), self.chosen)
-        for part in np.unique(parts) if parts.any() else ():
+        for part in np.unique(parts) if parts.any() and self.chosen else ():
             sizes[parts == part] = self._choose(weights * (parts != part))
         return sizes
 

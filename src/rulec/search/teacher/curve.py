@@ -3,7 +3,8 @@
 import numpy as np
 
 from rulec.arrays import Floats
-from rulec.search.stats.selection import Curve, Trial
+from rulec.search.stats.selection import Curve
+from rulec.search.stats.trial import Trial
 
 _STUDENT_SHARE = 0.55  # Where the two errors below cancel, on tables with known test errors.
 

@@ -20,8 +20,9 @@ from rulec.search.run import Run
 from rulec.search.stats.loss import LogLoss, Loss
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.predictions import from_outputs, from_rule, with_shares
-from rulec.search.stats.selection import CHANCE_NATS, Curve, Trial
+from rulec.search.stats.selection import CHANCE_NATS, Curve
 from rulec.search.stats.splits import Split, clusters_of
+from rulec.search.stats.trial import Trial
 from rulec.search.teacher.blend import best_blend
 from rulec.search.teacher.members import Member, kernel_models
 from rulec.search.teacher.neighbours import Space, with_blended_rows
