@@ -1,10 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import mixed, wine
+from helpers import dataset, mixed, wine
 from sklearn.datasets import make_friedman1
 
 from rulec import RuleClassifier, RuleRegressor
+from rulec.rule.node import feature
+from rulec.search.additive.assemble import Sum
+from rulec.search.additive.finish import _untied
+from rulec.search.additive.stage import Scorer
+from rulec.search.stats.loss import loss_for
+from rulec.search.stats.objective import Objective
 
 
 def columns(seed, rows=500):
@@ -130,3 +136,10 @@ def test_a_difference_of_nearly_equal_columns_is_found(name):
     regressor = RuleRegressor().fit(x[:400], y[:400])
     assert np.mean((regressor.predict(x[400:]) - y[400:]) ** 2) < 0.013  # The noise is 0.01.
     assert RuleClassifier().fit(x[:400], signal[:400] > 0).score(x[400:], signal[400:] > 0) > 0.97
+
+
+def test_scores_on_a_grid_are_nudged_though_no_row_ties():
+    data = dataset({"a": [1, 2, 7, 9]}, [*"xxyy"])
+    rows = Scorer(data, Objective.of(loss_for(data), data), (), None)
+    assert _untied([Sum(-2.5, [(0.5, feature(0))])], rows)[0].intercept == -2.4987
+    assert _untied([Sum(-2.5, [(0.5013, feature(0))])], rows)[0].intercept == -2.5

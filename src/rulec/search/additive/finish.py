@@ -22,6 +22,9 @@ from rulec.search.stats.digits import shortest_near
 from rulec.search.stats.loss import LAW, LogLoss, RegressionLoss
 from rulec.search.stats.safety import clamping_step
 
+_TIE_GRID = 0.01  # Scores on so coarse a grid will tie on new rows, even if none has yet.
+_LEAST_SHARE_ON_GRID = 0.1  # A teacher's rows lie between the real ones, and so off it.
+
 
 def finished_rule(stage: Stage, rows: Scorer, run: Run, rng: Generator) -> Rule | None:
     """The fullest form of the stage that fits the limit."""
@@ -94,7 +97,10 @@ def _untied(sums: list[Sum], rows: Scorer) -> list[Sum]:
     for score, (intercept, terms) in zip(scores, sums, strict=False):
         score += sum((weight * evaluate(node) for weight, node in terms), np.float64(intercept))
     second, first = np.sort(scores, axis=0)[-2:]
-    if not any(output.terms for output in sums) or (first - second).min() > 1e-9:
+    leads = (first - second) / _TIE_GRID
+    is_on_grid = np.abs(leads - leads.round()) < 1e-7
+    can_tie = leads.min() < 1e-7 or is_on_grid.mean() > _LEAST_SHARE_ON_GRID
+    if not (can_tie and any(output.terms for output in sums)):
         return sums
     ranks = np.argsort([output.intercept != 0 for output in sums], kind="stable").argsort() + (
         len(sums) == 1
