@@ -218,3 +218,14 @@ def test_groups_of_one_row_do_not_hide_a_log():
     with pytest.warns(UserWarning, match="contiguous blocks"):
         model = RuleClassifier().fit(frame[[*"abcd"]], frame.label, groups=frame.index)
     assert model.model_.point.estimated_error > 0.3
+
+
+def test_a_validation_table_may_respell_the_group_column(rulec):
+    def interval(held):
+        held.to_csv("v.csv", index=False)
+        options = ("--method", "gail", "--group", "subject", "--validation", "v.csv")
+        return fitted(rulec, subjects(), *options)[0]["interval"]
+
+    held = subjects(seed=1)
+    assert interval(held) == interval(held.rename(columns=str.upper))
+    assert interval(held) != interval(held.drop(columns="subject"))

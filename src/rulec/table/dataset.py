@@ -16,7 +16,7 @@ from rulec.table.columns import IDENTIFIER, Typed, type_column, unread
 from rulec.table.groups import group_codes, likely_groups
 from rulec.table.outliers import wild_rows
 from rulec.table.records import Records
-from rulec.table.schema import encode, labelled_rows
+from rulec.table.schema import encode, labelled_rows, positions
 from rulec.table.table import Table
 from rulec.table.target import Target, error
 from rulec.threads import shared_map, slices
@@ -166,8 +166,8 @@ def dataset_like(data: Dataset, table: Table) -> tuple[Dataset, Array]:
     order, ids = _distinct_rows([columns[c] for c in data.usable], target)
     counts = np.ones(len(table)) if table.weights is None else table.weights
     records = Records(ids, counts, np.arange(len(table)), len(table))
-    if grouping in table.names:
-        records = records._replace(groups=group_codes(table.columns[table.position(grouping)]))
+    if grouping in (found := positions(table.names, table.has_header, signature) or {}):
+        records = records._replace(groups=group_codes(table.columns[found[grouping]]))
     columns, target = [column[order].astype(np.float64) for column in columns], target[order]
     counts = weights = np.bincount(ids, counts).astype(np.float64)
     if data.n_classes:
