@@ -139,7 +139,7 @@ class Plan:
 
     @staticmethod
     def race_rows(n_rows: int, n_scores: int) -> int:
-        """How many of a path's rows its candidate terms are ranked on."""
+        """How many of a sum's rows its candidate terms are ranked on."""
         wanted = _RACE_ROWS * (2 if n_scores == 1 else 1)
         return n_rows if n_rows < _LEAST_RACE_SAVING * wanted else wanted
 

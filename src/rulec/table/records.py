@@ -23,7 +23,6 @@ class Records(NamedTuple):
 
     def first_copies(self) -> Array:
         """For each distinct row, its first record."""
-        first = np.empty(int(self.ids.max()) + 1, np.intp)
-        first.fill(len(self.ids))
+        first = np.full(int(self.ids.max()) + 1, len(self.ids), np.intp)
         np.minimum.at(first, self.ids, np.arange(len(self.ids)))
         return first

@@ -1,6 +1,5 @@
 """Folds find how long a list should be and its error; then one list learns from all the rows."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +44,8 @@ def search(run: Run) -> Outcome:
         return Outcome([Candidate(_published(run))])
     plan, splits = run.plan, run.plan.splits()
     rng, *rngs = np.random.default_rng(run.seed).spawn(len(splits) + 1)
-    jobs = [partial(_trial, run, *pair) for pair in zip(splits, rngs, strict=True)]
-    curve = Curve(shared_map(lambda job: job(), jobs), plan.sentence_penalty)
+    trials = shared_map(lambda n: _trial(run, splits[n], rngs[n]), range(len(splits)))
+    curve = Curve(trials, plan.sentence_penalty)
     run.monitor.show(0.5, f"{curve.chosen} nodes")
     if lesson := lesson_in_classes(run, splits, curve, rng):
         classes = lesson.class_shares * lesson.data.weights

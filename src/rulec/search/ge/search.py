@@ -34,6 +34,7 @@ from rulec.search.plan import Plan
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.front import SizePenalty
 from rulec.search.stats.loss import NEARLY_EXACT
+from rulec.search.stats.predictions import with_shares
 from rulec.search.stats.selection import Curve
 from rulec.search.stats.splits import Split
 from rulec.search.stats.trial import Trial, training_error
@@ -68,7 +69,9 @@ def _cost(run: Run, outcome: Outcome) -> float:
     """By the held-out error, unless the chosen rule has come out worse than the islands' did."""
     assert outcome.curve and outcome.chosen is not None
     (rule, size), data = outcome.candidates[outcome.chosen], run.plan.data
-    error = max(outcome.curve.mean_at(size), training_error(rule, data, run.loss))
+    error = max(
+        outcome.curve.mean_at(size), training_error(with_shares(rule, data), data, run.loss)
+    )
     return float(outcome.curve.penalty.costs(np.array(error), np.array(size)))
 
 

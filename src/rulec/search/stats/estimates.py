@@ -18,6 +18,10 @@ class Estimate(NamedTuple):
         return Estimate(*(min(each + amount, most) for each in self))
 
 
+def _n_distinct(labels: Array) -> int:
+    return int(np.count_nonzero(np.bincount(labels)))
+
+
 class Units(NamedTuple):
     """What is independent of what, among some rows."""
 
@@ -30,7 +34,7 @@ class Units(NamedTuple):
 
     @property
     def repeats(self) -> float:
-        return 1 if self.ids is None else len(self.ids) / len(np.unique(self.ids))
+        return 1 if self.ids is None else len(self.ids) / _n_distinct(self.ids)
 
     @property
     def n_observations(self) -> float:
@@ -46,7 +50,7 @@ class Units(NamedTuple):
         parts, count = parts / scale, max(self.n_observations, 2)
         variance = float(np.sum(parts**2 / self.counts))
         for labels in (self.ids, self.clusters):
-            if labels is not None and (n := int(np.count_nonzero(np.bincount(labels)))) > 1:
+            if labels is not None and (n := _n_distinct(labels)) > 1:
                 variance, count = max(variance, float(np.sum(np.bincount(labels, parts) ** 2))), n
         return scale * math.sqrt(variance * count / (count - 1)), count - 1
 

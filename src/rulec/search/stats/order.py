@@ -65,7 +65,8 @@ def autocorrelation(data: Dataset) -> float:
     if not (free or tests_target) or len(rows) < 2 * _STRETCH_ROWS:
         return 0.0
     # Sorting gathers like rows, but only a log that has a rising column gathers them this well.
-    return found if (found := within(sorting.pieces)) >= _BEYOND_SORTING else within(sorting.ties)
+    found = within(sorting.pieces)
+    return within(sorting.ties) if sorting.keys and found < _BEYOND_SORTING else found
 
 
 def _telling_correlation(residuals: Floats, stretches: Array) -> float:

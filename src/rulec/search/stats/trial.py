@@ -21,7 +21,8 @@ _SHARE_ROWS = 4096  # Enough to say how often each of a rule's answers is right.
 
 
 def training_error(rule: Rule, data: Dataset, loss: Loss) -> float:
-    outputs = from_rule(with_shares(rule, data), data).outputs
+    """A classifier must have its probabilities already."""
+    outputs = from_rule(rule, data).outputs
     with np.errstate(over="ignore", invalid="ignore"):
         return float(np.fmin(Objective.of(loss, data).mean_error(loss.scores_of(outputs)), _WORST))
 

@@ -31,7 +31,7 @@ from rulec.threads import shared_map
 
 _EVIDENCE = 4  # How many real rows' worth of weight a lesson has, for each real row.
 _LEAST_STUDENT_NOISE = 0.1  # Of the teacher's error. Following it more closely is no use.
-_NEARLY_EXACT, _MARGIN = 0.1, 1.25
+_SMALL_ERROR, _MARGIN = 0.1, 1.25
 
 
 class Lesson(NamedTuple):
@@ -86,7 +86,7 @@ def is_worth_learning_from(teacher: float, own: float, constant: float) -> bool:
     """The one test of whether to use a teacher, from the held-out errors of it, of the method on
     its own, and of a constant. A method that is nearly exact has found a structure that a smooth
     teacher would only blur, so it must be beaten by a margin."""
-    if own < _NEARLY_EXACT * constant:
+    if own < _SMALL_ERROR * constant:
         return own >= _MARGIN * teacher + 1e-3 * constant
     return teacher < _MARGIN * own
 
