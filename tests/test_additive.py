@@ -7,7 +7,7 @@ from sklearn.datasets import make_friedman1
 from rulec import RuleClassifier, RuleRegressor
 from rulec.rule.node import feature
 from rulec.search.additive.assemble import Sum
-from rulec.search.additive.finish import _untied
+from rulec.search.additive.rounding import untied
 from rulec.search.additive.stage import Scorer
 from rulec.search.stats.loss import loss_for
 from rulec.search.stats.objective import Objective
@@ -141,5 +141,5 @@ def test_a_difference_of_nearly_equal_columns_is_found(name):
 def test_scores_on_a_grid_are_nudged_though_no_row_ties():
     data = dataset({"a": [1, 2, 7, 9]}, [*"xxyy"])
     rows = Scorer(data, Objective.of(loss_for(data), data), (), None)
-    assert _untied([Sum(-2.5, [(0.5, feature(0))])], rows)[0].intercept == -2.4987
-    assert _untied([Sum(-2.5, [(0.5013, feature(0))])], rows)[0].intercept == -2.5
+    assert untied([Sum(-2.5, [(0.5, feature(0))])], rows)[0].intercept == -2.4987
+    assert untied([Sum(-2.5, [(0.5013, feature(0))])], rows)[0].intercept == -2.5

@@ -173,5 +173,5 @@ def test_saved_models_keep_how_their_tables_were_written(rulec):
     # Version 1 stored the category 2.50 as 2.5.
     assert answers("version1-categories.json", "gauge\n2.50\n1.50\n") == ["4.0", "1.0"]
     load(ROOT / "tests/models/more/version1-categories.json").save("again.json")
-    assert "b3" not in Path("again.json").read_text()
+    assert '"b3"' not in Path("again.json").read_text()
     assert rulec("predict", "again.json", "-", stdin="gauge\n2.50\n").stdout.split()[1] == "4.0"

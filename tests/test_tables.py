@@ -246,7 +246,10 @@ def test_labels_are_the_text_that_was_written(labels, rulec):
 def test_times_are_never_categories(form, tmp_path):
     times = pd.date_range("2024-03-04 10:00", periods=8, freq="1001h").strftime(form).repeat(5)
     frame = pd.DataFrame({"stamp": times}).join(FRAME)
-    assert read(tmp_path, frame.to_csv(index=False)).left_out == {"stamp": "dates or times"}
+    data = read(tmp_path, frame.to_csv(index=False))
+    assert 0 not in data.usable and not data.signature.features[0].categories
+    has_parts = any(feature.time for feature in data.signature.features)
+    assert data.left_out == ({} if has_parts else {"stamp": "dates or times"})
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
-        names = [feature.name for feature in model.signature.features]
+        names = [feature.name for feature in model.signature.columns]
         self.n_features_in_ = len(names)
         if model.signature.has_names:
             self.feature_names_in_ = np.array(names, object)
@@ -132,10 +132,10 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         signature, table = self._fitted.signature, _table(X)
         if not (table.has_header and signature.has_names):
             table = replace(table, has_header=False)
-            if len(table.names) != len(signature.features):
+            if len(table.names) != len(signature.columns):
                 raise RulecError(
                     f"X has {len(table.names)} features, but {type(self).__name__} "
-                    f"is expecting {len(signature.features)} features as input"
+                    f"is expecting {len(signature.columns)} features as input"
                 )
         for notice in self._fitted.unmatched().count(table).notices():
             warnings.warn(notice, stacklevel=4)
@@ -145,6 +145,14 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         table = self._rows(X)
         with Team(thread_count(self.n_jobs) if len(table) >= LEAST_COMPILED_ROWS else 1):
             return self._fitted.predict(table)
+
+    def explain(self, X: Any) -> Floats:
+        """Rows by each column's contribution, then by the score of a typical row. A row adds up to
+        `predict`, or to `decision_function`; with more than two classes, it has a row for each."""
+        model, shares = self._fitted, self._fitted.contributions(self._rows(X))
+        full = np.zeros((*shares.shape[:2], self.n_features_in_ + 1))
+        full[:, :, [*model.source_columns, -1]] = shares
+        return full[:, 0] if full.shape[1] == 1 else full
 
     @property
     def rule_(self) -> Rule:

@@ -17,6 +17,7 @@ import numpy as np
 from rulec import storage
 from rulec.arrays import Array, Floats
 from rulec.assessment import Assessment, assessed, validated, validation_rows
+from rulec.directions import by_name, directions_of
 from rulec.errors import RulecError
 from rulec.files import PathLike, decode, read_bytes, shipped
 from rulec.grammar.bnf import load_grammar
@@ -26,6 +27,7 @@ from rulec.model import Model
 from rulec.native.compiler import find_compiler
 from rulec.options import SETTINGS, Options, resolved
 from rulec.rule.evaluate import predict
+from rulec.rule.monotone import is_proved
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule
 from rulec.scoring import scored_model
@@ -107,7 +109,8 @@ def run_of(
         monitor.tell(LOG_NOTICE)
     splitter = splitter or splitter_for(data, is_ordered, _n_folds(options.cv))
     plan = Plan(data, str(options.method), splitter, batch_numbers(data, is_ordered), emphasis)
-    return Run(plan, loss, options, seed, monitor, start, detector)
+    directions = directions_of(options.monotonic_cst, data.signature)
+    return Run(plan, loss, options, seed, monitor, start, detector, directions)
 
 
 def _n_folds(cv: object) -> int:
@@ -169,19 +172,26 @@ def _identity(run: Run, validation: Dataset | None) -> str:
     return digest.hexdigest()[:32]
 
 
-def adopt(rule: Rule, data: Dataset, refit: bool = False) -> Model:
+def adopt(rule: Rule, data: Dataset, refit: bool = False, monotonic_cst: Any = None) -> Model:
     """A model of a rule that was written, not searched for. This needs no compiler."""
     if unread := [c for c in rule.used_columns if not np.isfinite(data.columns[c]).any()]:
         name = data.signature.features[unread[0]].name
-        raise RulecError(f"the rule reads {name!r}, which is left out: {data.left_out[name]}")
+        reason = data.left_out.get(name, "only the parts of a date are numbers")
+        raise RulecError(f"the rule reads {name!r}, which is left out: {reason}")
     rows, loss = Plan(data, "compile", RandomFolds(N_FOLDS)).data, loss_for(data)
     if rule.threshold:  # Its score may be a detector's log odds, or on any scale at all.
         counted = replace(rule, shares=shares_of(rule, rows))
         rule = min(rule, counted, key=lambda each: training_error(each, rows, loss))
     if refit:
         rule = refitted(rule, rows, loss)
+    directions = directions_of(monotonic_cst, data.signature)
+    for column, direction in directions.items():
+        if not is_proved(rule, column, direction):
+            name, verb = data.signature.features[column].name, "falls" if direction > 0 else "rises"
+            raise RulecError(f"it cannot be proved that the rule never {verb} as {name} rises")
     model = scored_model(Assessment([rule]), data, [partial(predict, rule)])
-    return replace(model, settings={"method": "compile"})
+    proved = {"monotonic_cst": by_name(directions, data.signature)} if directions else {}
+    return replace(model, settings={"method": "compile", **proved})
 
 
 def written_rule(path: PathLike, data: Dataset) -> Rule:
@@ -220,5 +230,6 @@ def _settings(options: Options, run: Run) -> dict[str, Any]:
         settings["time_limit"] = None
     if run.detector:
         settings["positive"] = run.data.signature.classes[run.detector.positive]
+    settings["monotonic_cst"] = by_name(run.directions, run.data.signature) or None
     settings["random_state"] = run.seed
     return {name: value for name, value in settings.items() if value is not None}

@@ -10,6 +10,8 @@ from rulec.arrays import Array, Columns, Floats
 from rulec.errors import RulecError
 from rulec.metrics import CONFIDENCE, Metrics, Predictions, never_named, percent, summary
 from rulec.rule import evaluate
+from rulec.rule.contributions import contributions
+from rulec.rule.monotone import is_proved
 from rulec.rule.rule import Rule
 from rulec.rule.signature import Signature
 from rulec.table.schema import Unmatched, encode
@@ -123,8 +125,26 @@ class Model:
 
     def scores(self, table: Table) -> Floats:
         """Classes by rows. A rule that has none of its own gives the log of its probabilities."""
-        rule = replace(self.rule, shares=()) if self.rule.score_names else self.rule
-        return evaluate.answers_and_outputs(rule, self._columns(table))[1]
+        return evaluate.answers_and_outputs(self._scoring_rule, self._columns(table))[1]
+
+    @property
+    def _scoring_rule(self) -> Rule:
+        return replace(self.rule, shares=()) if self.rule.score_names else self.rule
+
+    @property
+    def source_columns(self) -> list[int]:
+        """Those of the table that the rule reads."""
+        return sorted(set(map(self.signature.source_of, self.rule.used_columns)))
+
+    def contributions(self, table: Table) -> Floats:
+        """Rows by scores by the `source_columns`, and last the score of a typical row."""
+        shares, base = contributions(self._scoring_rule, self._columns(table))
+        sources = self.source_columns
+        result = np.zeros((len(table), len(base), len(sources) + 1))
+        for column, own in zip(self.rule.used_columns, shares.transpose(1, 2, 0), strict=True):
+            result[:, :, sources.index(self.signature.source_of(column))] += own
+        result[:, :, -1] = base
+        return result
 
     def predictions(self, table: Table, truth: Floats) -> Predictions:
         weights = np.ones(len(table)) if table.weights is None else table.weights
@@ -161,7 +181,30 @@ class Model:
                 found, false = (percent(metrics[key][name]) for key in ("recall", "false_alarms"))
                 lines.append(f"It finds {found} of {name!r} there, with {false} false alarms.")
         unnamed = [self.signature.class_names[index] for index in detail.unnamed]
-        return lines + never_named(unnamed, "on the training rows")
+        return lines + never_named(unnamed, "on the training rows") + self._promises()
+
+    def _promises(self) -> list[str]:
+        """The directions that the fit was given, proved again for this point."""
+        signature, given = self.signature, self.settings.get("monotonic_cst")
+        subject = (
+            f"the odds of {signature.class_names[-1]!r} never"
+            if signature.classes
+            else f"{signature.target} never"
+        )
+        lines = []
+        for direction, verb in ((1, "fall"), (-1, "rise")):
+            names = [
+                feature.name
+                for column, feature in enumerate(signature.features)
+                if isinstance(given, dict)
+                and given.get(feature.name) == direction
+                and is_proved(self.rule, column, direction)
+            ]
+            verb += "s" * (not signature.classes)
+            lines += [
+                f"Proved for all inputs: {subject} {verb} as {' or '.join(names)} rises."
+            ] * bool(names)
+        return lines
 
     @property
     def positive(self) -> str | None:

@@ -80,6 +80,12 @@ class Options:
     false_alarms: float | None = _setting(
         "The share of other rows that may raise an alarm.", float, 0, 1, additive=None, ge=None
     )
+    monotonic_cst: Any = _setting(
+        "By column, 1 if the answer must never fall as it rises, or -1 if it must never rise.",
+        object,
+        additive=None,
+    )
+    smooth: bool = _setting("Forbid jumps.", bool, additive=None)
     population: int = _setting(
         "Individuals in a generation.",
         int,
@@ -138,9 +144,10 @@ def resolved(options: Options) -> Options:
     _check_choice("method", method)
     values = {name: getattr(options, name) for name in SETTINGS}
     for name, setting in SETTINGS.items():
-        if values[name] is None:
+        if values[name] is None or (name == "smooth" and not values[name]):
             values[name] = (setting.defaults or {}).get(method)
         elif setting.defaults and method not in setting.defaults:
+            name = "a rising or a falling column" if name == "monotonic_cst" else name
             raise RulecError(
                 f"{name} is a setting of {' and '.join(setting.defaults)}, not {method}"
             )

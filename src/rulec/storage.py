@@ -13,13 +13,14 @@ from rulec.metrics import PER_CLASS, Metrics
 from rulec.model import Details, Model, Point
 from rulec.rule.node import Node, const, walk
 from rulec.rule.operators import OPERATORS
+from rulec.rule.piecewise import PIECEWISE
 from rulec.rule.rule import Function, Rule, Step
-from rulec.rule.signature import Feature, Notation, Signature
+from rulec.rule.signature import TIME_PARTS, Feature, Notation, Signature, TimePart
 from rulec.rule.verify import verify
 from rulec.table.spread import SHARES, Spread
 from rulec.table.table import positional_names
 
-FORMAT, VERSION = "rulec model", 3
+FORMAT, VERSION = "rulec model", 4
 _FIELDS = {
     "feature": ("column",),
     "missing": ("column",),
@@ -60,7 +61,7 @@ def save(model: Model, path: PathLike) -> None:
 
 def _without_defaults(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """A notation lists only what it knows, since a wide table has thousands."""
-    defaults = vars(Notation())
+    defaults = vars(Notation()) | {"time": None}
     return {key: value for key, value in fields if key not in defaults or value != defaults[key]}
 
 
@@ -91,6 +92,8 @@ def _postfix(root: Node) -> list[Any]:
     def word(node: Node) -> Any:
         if node.op == "call":
             return [node.op, node.name, len(node.args)]
+        if node.op in PIECEWISE:
+            return [node.op, len(node.args) // 2]
         if node.op in _FIELDS:
             return [node.op, *(getattr(node, name) for name in _FIELDS[node.op])]
         return node.value if node.op == "const" else node.op
@@ -180,7 +183,14 @@ def _notation(data: dict[str, Any]) -> Notation:
 
 def _feature(data: dict[str, Any]) -> Feature:
     name, categories = _typed(data["name"], str), _strings(data["categories"])
-    return Feature(name, categories, _finite(data["fill"]), _notation(data["notation"]))
+    time = TimePart(**data["time"]) if "time" in data else None
+    return Feature(name, categories, _finite(data["fill"]), _notation(data["notation"]), time)
+
+
+def _is_sound(time: TimePart, signature: Signature) -> bool:
+    numbers = _typed(time.column, int), _typed(time.year, int)
+    is_known = time.kind in TIME_PARTS and time.order in ("", "dmy", "mdy")
+    return is_known and numbers[0] in range(len(signature.columns)) and numbers[1] in range(10_000)
 
 
 def _model(document: dict[str, Any]) -> Model:
@@ -194,6 +204,9 @@ def _model(document: dict[str, Any]) -> Model:
         _notation(data["target_notation"]),
     )
     if not signature.features or len(signature.classes) == 1:
+        raise ValueError
+    parts = signature.features[len(signature.columns) :]
+    if not all(part.time and _is_sound(part.time, signature) for part in parts):
         raise ValueError
     model = Model(
         tuple(_point(item, signature) for item in document["front"]),
@@ -275,6 +288,8 @@ def _tree(words: list[Any]) -> Node:
             node, arity = Node(word), OPERATORS[word].arity
         elif word[0] == "call":
             node, arity = Node("call", name=_typed(word[1], str)), _typed(word[2], int)
+        elif word[0] in PIECEWISE:
+            node, arity = Node(word[0]), 1 + 2 * _typed(word[1], int)
         else:
             given = dict(zip(_FIELDS[word[0]], word[1:], strict=True))
             column, name = _typed(given.get("column", 0), int), _typed(given.get("name", ""), str)

@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from rulec.table.table import Table
     from rulec.table.target import Target
 
+_SPELLED_OTHERWISE = ("missing", "cv", "monotonic_cst")  # Or, as cv, only for Python.
 _COLUMN_CHOICES = {
     "features": "Use only these columns.",
     "ignore": "Leave out these columns.",
@@ -45,7 +48,28 @@ def table_options(command: Command) -> Command:
     return click.option("--target", metavar="COLUMN", help="The last column unless set.")(command)
 
 
+def direction_options(command: Command) -> Command:
+    for name, verb in (("decreasing", "rise"), ("increasing", "fall")):
+        text = f"The value, or the second class's score, must never {verb} as these rise."
+        command = click.option(f"--{name}", multiple=True, metavar="A,B", help=text)(command)
+    return command
+
+
+def _names(values: Iterable[str], known: Collection[str]) -> list[str]:
+    """A name may itself hold a comma."""
+    lists = ([value] if value in known else value.split(",") for value in values)
+    return [item.strip() for each in lists for item in each]
+
+
+def directions(given: dict[str, Any], table: "Table") -> dict[str, int] | None:
+    rising, falling = (_names(given[way], table.names) for way in ("increasing", "decreasing"))
+    if both := set(rising) & set(falling):
+        raise RulecError(f"{min(both)} is given as both increasing and decreasing")
+    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
+
+
 def search_options(command: Command) -> Command:
+    command = direction_options(command)
     kinds = {"random_state": int, "class_weight": click.Choice(["balanced"]), "positive": str}
     command = click.option(
         "--validation", metavar="FILE", help="Choose the size and estimate the error on this table."
@@ -54,7 +78,7 @@ def search_options(command: Command) -> Command:
         "--group", metavar="COLUMN", help="Hold out whole subjects or recordings, named here."
     )(command)
     for name, setting in reversed(SETTINGS.items()):
-        if name in ("missing", "cv"):  # Every reader has the first, and only Python the second.
+        if name in _SPELLED_OTHERWISE:
             continue
         defaults = (setting.defaults or {}).items()
         taken_by = ", ".join(m if value is None else f"{m}: {value}" for m, value in defaults)
@@ -92,8 +116,7 @@ def load_data(path: str, given: dict[str, Any], options: Options | None = None) 
     name = whole.names[target_column(whole, given["target"])]
 
     def names(values: tuple[str, ...]) -> list[str]:
-        lists = ([value] if value in whole.names else value.split(",") for value in values)
-        return [item.strip() for each in lists for item in each if item.strip() != name]
+        return [item for item in _names(values, whole.names) if item != name]
 
     if (group := given.get("group")) is not None:
         group = whole.names[whole.position(group)]
@@ -204,7 +227,8 @@ def fit(data: str, **given: Any) -> None:
 
     options = _options(given)
     check_outputs(given)
-    dataset = load_data(data, given, options).data
+    table, _, _, dataset = load_data(data, given, options)
+    options = replace(options, monotonic_cst=directions(given, table))
     validation = _validation_table(dataset, given)
     started = time.perf_counter()
     with progress() as monitor:
@@ -232,6 +256,7 @@ def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None
 
     options = _options(given)
     table, target, selection, dataset = load_data(data, given, options)
+    options = replace(options, monotonic_cst=directions(given, table))
     validation = _validation_table(dataset, given)
     with progress() as monitor:
         show = monitor.show

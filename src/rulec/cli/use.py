@@ -2,6 +2,7 @@
 
 import re
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,8 +12,11 @@ from rulec.cli.tables import batches_for, reading_options, table_for
 from rulec.native.footprint import TARGETS, footprint
 
 if TYPE_CHECKING:
+    from rulec.arrays import Array, Floats
     from rulec.model import Model
     from rulec.table.table import Table
+
+_EXPLAINED_ROWS = 16_384  # At a time, since every class has a share of every column.
 
 model_argument = click.argument("model_path", metavar="MODEL.json")
 point_option = click.option("--point", type=int, help="Use this point of the front.")
@@ -32,11 +36,17 @@ def _table(model: "Model", path: str, given: dict[str, Any]) -> "Table":
 @model_argument
 @point_option
 @click.option("--front", is_flag=True, help="List the size-against-error front instead.")
-def show(model_path: str, point: int | None, front: bool) -> None:
+@click.option(
+    "--as", "language", type=click.Choice(["python", "sql", "latex"]), help="Translate it."
+)
+def show(model_path: str, point: int | None, front: bool, language: str | None) -> None:
     """Print a model's rule."""
     model = open_model(model_path, point)
+    if front and language:
+        raise click.UsageError("--as translates one rule, so it does not go with --front")
     if not front:
-        click.echo(str(model.rule))
+        module = language and import_module(f"rulec.translate.{language}")
+        click.echo(getattr(module, f"as_{language}", str)(model.rule))
         return
     form = ".2%" if model.signature.classes else ".5g"
     click.echo("point  nodes  training error  held-out estimate")
@@ -54,14 +64,27 @@ def _inert(text: str) -> str:
     return f"'{text}" if is_formula else text
 
 
+def _explained(model: "Model", table: "Table", answers: "Array") -> "Floats":
+    """Of the only score, or else of the predicted class's."""
+    import numpy as np
+
+    parts = []
+    for first in range(0, max(len(table), 1), _EXPLAINED_ROWS):
+        rows = np.arange(first, min(first + _EXPLAINED_ROWS, len(table)))
+        shares = model.contributions(table.rows(rows))
+        parts.append(shares[rows - first, answers[rows] if shares.shape[1] > 1 else 0])
+    return np.concatenate(parts)
+
+
 @click.command()
 @model_argument
 @click.argument("data")
 @point_option
 @click.option("--probabilities", is_flag=True, help="Add a column for each class.")
+@click.option("--explain", is_flag=True, help="Add the score, and each column's share in it.")
 @reading_options
 def predict(
-    model_path: str, data: str, point: int | None, probabilities: bool, **given: Any
+    model_path: str, data: str, point: int | None, probabilities: bool, explain: bool, **given: Any
 ) -> None:
     """Write a prediction for each row, as CSV."""
     import polars as pl
@@ -69,7 +92,8 @@ def predict(
     model = open_model(model_path, point)
     names = model.signature.class_names
     # Some spreadsheets split cells at these too, which could start a formula inside a label.
-    is_splittable = any(set(name) & set(";\t") for name in names)
+    read = [model.signature.features[column].name for column in model.source_columns] * explain
+    is_splittable = any(set(name) & set(";\t") for name in (*names, *read))
     for index, table in enumerate(batches_for(model, data, given)):
         answers = pl.Series(model.predict(table))
         columns = {
@@ -78,6 +102,14 @@ def predict(
         if probabilities:
             for name, shares in zip(names, model.probabilities(table).T, strict=True):
                 columns[f"p_{name}"] = pl.Series(shares)
+        if explain:
+            shares = _explained(model, table, answers.to_numpy())
+            own = {"score": shares.sum(axis=1), "base": shares[:, -1]}
+            columns |= {name: pl.Series(values) for name, values in own.items()}
+            for name, values in zip(map(_inert, read), shares.T, strict=False):
+                while name in columns:
+                    name += "_"
+                columns[name] = pl.Series(values)
         text = pl.DataFrame(columns).write_csv(
             include_header=not index, quote_style="non_numeric" if is_splittable else None
         )

@@ -5,13 +5,22 @@ from typing import Any
 import click
 
 from rulec.cli.console import json_option, notice
-from rulec.cli.learn import check_outputs, deliver, load_data, output_options, table_options
+from rulec.cli.learn import (
+    check_outputs,
+    deliver,
+    direction_options,
+    directions,
+    load_data,
+    output_options,
+    table_options,
+)
 
 
 @click.command("compile")
 @click.argument("rule_path", metavar="RULE.txt")
 @click.option("--data", required=True, help="The table that gives the columns and the classes.")
 @click.option("--refit", is_flag=True, help="Fit the rule's constants to the table.")
+@direction_options
 @output_options
 @table_options
 @json_option
@@ -20,8 +29,9 @@ def compile_rule(rule_path: str, data: str, refit: bool, **given: Any) -> None:
     from rulec import fitting
 
     check_outputs(given)
-    dataset = load_data(data, given).data
-    deliver(fitting.adopt(fitting.written_rule(rule_path, dataset), dataset, refit), given)
+    table, _, _, dataset = load_data(data, given)
+    rule = fitting.written_rule(rule_path, dataset)
+    deliver(fitting.adopt(rule, dataset, refit, directions(given, table)), given)
 
 
 @click.command()

@@ -31,7 +31,7 @@ class Style:
     facts: Sequence[str] = ()
     """Lines for the header's comment."""
     spreads: Mapping[int, Spread] = field(default_factory=dict)
-    """Which int32 takes its scales from."""
+    """Which int32 takes its scales from, and every type its training ranges."""
     integers: IntegerRule | None = None
     """The rule in int32, if it has been made already."""
     why_not_float: str = ""
@@ -105,6 +105,12 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
         "guarded": is_guarded and _functions(rule, GuardedWriter(rule, real, prefix), style),
         "why_not_float": style.why_not_float
         and string_literal(f"{name} needs a 64-bit double: in 32 bits, {style.why_not_float}"),
+        "has_ranges": bool(style.facts),
+        "ranges": [
+            writer.range_test(c, style.spreads[c])
+            for c in rule.filled_columns
+            if c in style.spreads
+        ],
         "probabilities": style.probabilities,
         "gives_scores": style.scores,
         "threshold": _threshold(rule, real, integers) if style.scores else None,

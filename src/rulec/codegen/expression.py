@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rulec.codegen.names import LIBM, Names, comment_text
+from rulec.codegen.templates import render
 from rulec.errors import UnfitError
 from rulec.rule.node import Node, is_truth
 from rulec.rule.operators import ATOM, COMPARISON, OPERATORS, PREFIX, SUM
@@ -82,6 +83,28 @@ class CWriter(Writer):
     def infix(self, op: str, a: str, b: str) -> str:
         """Of operands that need no brackets."""
         return f"{a} {OPERATORS[op].symbol} {b}"
+
+    def table(self, node: Node) -> str:
+        return self.table_call(node.op, node.args[0], node.args[1:], 2)
+
+    def table_call(
+        self, kind: str, operand: Node, numbers: Sequence[Node], width: int, *extra: str
+    ) -> str:
+        """A call of a function that holds the table as a constant array, and searches it."""
+        real, cells = self.real.name, list(map(self.leaf, numbers))
+        template = render("piecewise.c", kind=kind, real=real, op=self.infix)
+        parameters, _, body = template.partition("\n")
+        search = self.helper(real, kind, parameters, body.rstrip())
+        rows = [", ".join(cells[first : first + width]) for first in range(0, len(cells), width)]
+        lines = [
+            f"    static const {real} table[{len(rows)}][{width}] = {{",
+            *(f"        {{{row}}}," for row in rows),
+            "    };",
+            f"    return {search}({', '.join(['a', 'table', str(len(rows)), *extra])});",
+        ]
+        text = self.expression(operand)
+        stem = f"{kind} of {text if text.isidentifier() else 'term'}"
+        return f"{self.helper(real, stem, f'{real} a', chr(10).join(lines))}({text})"
 
     def definition_of(self, node: Node) -> Function | None:
         """None for an operator that is written as its row of the table has it."""

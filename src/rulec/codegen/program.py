@@ -13,9 +13,14 @@ from rulec.codegen.templates import render
 from rulec.errors import UnfitError
 from rulec.rule.node import Node
 from rulec.rule.operators import ATOM, PRODUCT
+from rulec.rule.piecewise import CURVE
 from rulec.rule.rule import CLASS, SCORE, VALUE, Rule, scored_class
+from rulec.rule.signature import TIME_PARTS
 from rulec.rule.simplify import without_unused
 from rulec.rule.text import number_text
+from rulec.table.spread import Spread
+
+_TINY = 1.2e-38  # The least normal float.
 
 
 class Member(NamedTuple):
@@ -27,7 +32,15 @@ class RuleWriter(CWriter):
     def __init__(self, rule: Rule, real: Real, prefix: str) -> None:
         public = (
             f"{prefix}_{name}"
-            for name in ("predict", "predict_proba", "score", "scores", "label", "self_test")
+            for name in (
+                "predict",
+                "predict_proba",
+                "score",
+                "scores",
+                "label",
+                "self_test",
+                "out_of_range",
+            )
         )
         super().__init__(
             real,
@@ -64,7 +77,8 @@ class RuleWriter(CWriter):
             feature = self.rule.signature.features[column]
             codes = (c for c in feature.notation.gap_numbers if self.gap_literal(column, c))
             gaps = " or ".join(["missing", *map(number_text, codes)])
-            return f"used; {number_text(feature.fill)} if {gaps}"
+            meaning = f"{TIME_PARTS[feature.time.kind]}; " if feature.time else ""
+            return f"used; {meaning}{number_text(feature.fill)} if {gaps}"
         return "used" if column in self.rule.used_columns else ""
 
     def _member(self, kind: str, text: str, note: str = "", shown: str | None = None) -> Member:
@@ -135,11 +149,24 @@ class RuleWriter(CWriter):
 
     def input(self, column: int) -> str:
         """With the table's own gap codes read as missing."""
-        value, feature = f"x[{self.features[column].name}]", self.rule.signature.features[column]
-        codes = () if feature.categories else feature.notation.gap_numbers
-        for code in filter(None, (self.gap_literal(column, code) for code in codes)):
+        value = f"x[{self.features[column].name}]"
+        for code in self.gap_literals(column):
             value = f"{self.gap_helper()}({value}, {code})"
         return value
+
+    def input_literal(self, column: int, value: float) -> str:
+        return self.real.literal(0 if abs(value) < _TINY and self.real.suffix else value)
+
+    def gap_literals(self, column: int) -> list[str]:
+        feature = self.rule.signature.features[column]
+        codes = () if feature.categories else feature.notation.gap_numbers
+        return list(filter(None, (self.gap_literal(column, code) for code in codes)))
+
+    def range_test(self, column: int, spread: Spread) -> tuple[str, str, str, list[str]]:
+        """An input, its least and greatest training value, and the numbers that mean missing."""
+        low, high = (self.input_literal(column, spread.quantiles[end]) for end in (0, -1))
+        gaps = self.gap_literals(column) + [self.missing_value] * (self.real.name == "int32_t")
+        return f"x[{self.features[column].name}]", low, high, gaps
 
     def gap_helper(self) -> str:
         real = self.real.name
@@ -199,6 +226,9 @@ class IntegerWriter(RuleWriter):
         whole = scaled(code, self.integers.input_shifts.get(column, 0))
         return str(whole) if abs(whole) < MOST else None
 
+    def input_literal(self, column: int, value: float) -> str:
+        return str(scaled(value, self.integers.input_shifts.get(column, 0)))
+
     def _fixed(self, stem: str) -> str:
         parameters, _, body = render("fixed.c", stem=stem, macro=self.macro, bits=BITS).partition(
             "\n"
@@ -206,6 +236,9 @@ class IntegerWriter(RuleWriter):
         return self.helper("int32_t", stem, parameters, body.rstrip())
 
     def written(self, node: Node) -> tuple[str, int]:
+        if node.op == "call" and node.name == CURVE:
+            operand, shift, *numbers = node.args
+            return self.table_call(CURVE, operand, numbers, 3, self.leaf(shift)), ATOM
         if node.name != ">>":
             return super().written(node)
         value, bits = (self.operand(arg, at_least=PRODUCT) for arg in node.args)

@@ -28,6 +28,9 @@ class Production(NamedTuple):
     def symbols(self) -> list[int]:
         return [item for item in self.items if isinstance(item, int)]
 
+    def has_sign(self, signs: Sequence[str]) -> bool:
+        return any(isinstance(item, Lexeme) and item.is_symbol(*signs) for item in self.items)
+
 
 def is_fitted(items: list[int | Lexeme]) -> bool:
     """Whether the items are one fitted constant and nothing else."""
@@ -61,8 +64,10 @@ def bind(
     scope: Scope,
     builtins: Mapping[str, Sequence[Node]],
     count: Callable[[str], int | None],
+    banned: Sequence[str] = (),
 ) -> BoundGrammar:
-    """`builtins` gives the alternatives of symbols such as <feature>, unless the file does."""
+    """`builtins` gives the alternatives of symbols such as <feature>, unless the file does.
+    Alternatives that hold one of the `banned` signs are left out."""
     for _, text, place in grammar.functions:
         parser = Parser(lex(text, place), scope, place.shifted(len(text)))
         parser.function()
@@ -76,7 +81,9 @@ def bind(
         if (symbol := pending.pop()) in productions:
             continue
         if symbol in speller.spellings:
-            productions[symbol] = _productions(speller, symbol, scope)
+            productions[symbol] = [
+                each for each in _productions(speller, symbol, scope) if not each.has_sign(banned)
+            ]
         else:
             name, place = speller.names[symbol], speller.origin
             speller.spend(len(builtins[name]), place.offset)

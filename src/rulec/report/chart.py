@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from rulec.arrays import Array
 
 LEFT, RIGHT, TOP, BOTTOM = 56, 346, 12, 196
 
@@ -16,6 +19,11 @@ class Series(NamedTuple):
     y: ArrayLike
     marks: str = "line"
     """Any of line, dots, cloud, ring and guide."""
+
+
+class Histogram(NamedTuple):
+    counts: Array
+    edges: Array
 
 
 class _Axis:
@@ -45,8 +53,12 @@ def chart(
     series: Sequence[Series],
     x_names: Sequence[tuple[float, str]] = (),
     y_span: ArrayLike = (),
+    histogram: Histogram | None = None,
 ) -> dict[str, object]:
-    x = _Axis([each.x for each in series], LEFT, RIGHT)
+    """A histogram stands behind the series, on a scale of its own."""
+    counts, edges = histogram or (np.zeros(0), np.zeros(0))
+    x = _Axis([edges, *(each.x for each in series)], LEFT, RIGHT)
+    heights = (counts / counts.max(initial=1) * (BOTTOM - TOP) / 2).round(1).tolist()
     y = _Axis([y_span, *(each.y for each in series)], BOTTOM, TOP)
     drawn = [
         {
@@ -62,4 +74,5 @@ def chart(
         "x_ticks": x.ticks(x_names),
         "y_ticks": y.ticks(),
         "series": drawn,
+        "bars": list(zip(pairwise(x.places(edges)), heights, strict=True)),
     }

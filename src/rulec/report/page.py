@@ -13,6 +13,7 @@ from rulec.report import chart as layout
 from rulec.report.chart import Series, chart
 from rulec.report.curves import curve_charts
 from rulec.report.effects import Effect, Probe
+from rulec.report.terms import Terms
 from rulec.table.schema import encode, labelled_rows
 from rulec.table.table import Table
 
@@ -25,7 +26,8 @@ def write_report(model: Model, table: Table, path: PathLike) -> None:
     table, truth = labelled_rows(table, signature)
     rows = model.predictions(table, truth)
     predictions, metrics = rows.answers, measure(rows, signature.class_names)
-    probe = Probe(rule, encode(table, signature, rule.used_columns))
+    columns = encode(table, signature, rule.used_columns)
+    probe, terms = Probe(rule, columns), Terms(rule, columns)
     effects, names = probe.effects(), [feature.name for feature in signature.features]
     pairs = probe.interactions([effect.column for effect in effects])
     span = [float(end(effect.means)) for effect in effects for end in (np.min, np.max)]
@@ -40,6 +42,8 @@ def write_report(model: Model, table: Table, path: PathLike) -> None:
         measures=[f"{summary(metrics)}.", *never_named(unnamed_classes(metrics), "on these rows")],
         class_table=class_table(metrics),
         curves=curve_charts(rows, signature.class_names) if signature.classes else [],
+        terms=list(terms.rows()),
+        tables=list(terms.charts()),
         search=_search_charts(model),
         confusion=_confusion(predictions, truth, len(signature.classes))
         if signature.classes

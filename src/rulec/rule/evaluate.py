@@ -8,6 +8,7 @@ import numpy as np
 from rulec.arrays import Array, Columns, Floats
 from rulec.rule.node import Node, branches, size
 from rulec.rule.operators import OPERATORS
+from rulec.rule.piecewise import PIECEWISE, look_up
 from rulec.rule.rule import Function, Rule, Step, score_name
 from rulec.rule.signature import Signature
 
@@ -73,7 +74,10 @@ class Evaluator:
                 return self.value(
                     function.body, dict(zip(function.parameters, values, strict=True))
                 )
-        return OPERATORS[node.op]([self.value(arg, variables) for arg in node.args])
+        operands = [self.value(arg, variables) for arg in node.args]
+        if node.op in PIECEWISE:
+            return look_up(node.op, np.asarray(operands[0], np.float64), operands[1:])
+        return OPERATORS[node.op](operands)
 
     def column(self, column: int) -> Floats:
         """A feature as the rule reads it, with its gaps filled."""

@@ -9,10 +9,12 @@ import numpy as np
 
 from rulec.rule.node import Node, is_truth
 from rulec.rule.operators import OPERATORS
+from rulec.rule.piecewise import CURVE, PIECEWISE
 from rulec.rule.rule import Function
 
 Interval = tuple[float, float]
 UNBOUNDED = (-inf, inf)
+ANY_INPUT = (-1e300, 1e300)
 
 
 def bounds(
@@ -32,6 +34,9 @@ def bounds(
 @lru_cache(maxsize=1 << 14)
 def combined(op: str, operands: tuple[Interval, ...]) -> Interval:
     """Between its operands' ends and zero, every operator without a span is monotonic."""
+    if op in PIECEWISE:
+        levels = [value for value, _ in operands[2::2]] + [0.0] * (op != CURVE)
+        return min(levels), max(levels)
     operator = OPERATORS[op]
     if UNBOUNDED in operands:
         return UNBOUNDED
@@ -43,13 +48,13 @@ def combined(op: str, operands: tuple[Interval, ...]) -> Interval:
         return (low, high) if high - low < inf else UNBOUNDED
     if op == "pow" and operands[0][0] < 0 and operands[1][0] != operands[1][1]:
         return UNBOUNDED
-    points = np.array(list(product(*map(_critical_points, operands)))).T
+    points = np.array(list(product(*map(critical_points, operands)))).T
     with np.errstate(all="ignore"):
         values = operator.numpy(*points)
     return (float(values.min()), float(values.max())) if np.isfinite(values).all() else UNBOUNDED
 
 
-def _critical_points(interval: Interval) -> list[float]:
+def critical_points(interval: Interval) -> list[float]:
     low, high = interval
     # Beside zero as well, where a protected operator hides its pole.
     return [low, high, *(point for point in (-5e-324, 0.0, 5e-324) if low <= point <= high)]

@@ -1,6 +1,7 @@
 """The expression tree."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 from rulec.rule.operators import OPERATORS
@@ -51,6 +52,16 @@ def named(name: str) -> Node:
 
 def apply(op: str, *args: Node) -> Node:
     return Node(op, args)
+
+
+def joined(op: str, operands: Iterable[Node]) -> Node:
+    """a op b op c, from left to right."""
+    return reduce(lambda left, right: apply(op, left, right), operands)
+
+
+def operands_of(op: str, node: Node) -> list[Node]:
+    """The inverse of `joined`, whatever the brackets."""
+    return [each for arg in node.args for each in operands_of(op, arg)] if node.op == op else [node]
 
 
 def walk(root: Node) -> Iterator[Node]:

@@ -20,6 +20,7 @@ from rulec.rule.node import (
     rewrite,
 )
 from rulec.rule.operators import CHOICE, COMPARISON, INFIX, POWER, PREFIXES, binding_power
+from rulec.rule.piecewise import LOOKUP, PIECEWISE, fault_of
 from rulec.rule.rule import CLASS, SCORE, VALUE, Function, Rule, Step, score_name, scored_class
 from rulec.rule.scope import Scope
 from rulec.rule.signature import Signature
@@ -227,6 +228,8 @@ class Parser:
             self.take()
             self.expect(")")
             return Node("argmax")
+        if name.text in PIECEWISE and name.text not in self.scope.functions:
+            return self._table(name)
         callee = (Node("missing"), 1) if name.text == "missing" else self.scope.callee(name.text)
         if callee is None:
             raise self.scope.unknown_function(name)
@@ -240,6 +243,20 @@ class Parser:
         if call.op == "missing" and args[0].op != "feature":
             raise SourceError(name.place, "missing takes a column")
         return missing(args[0].column) if call.op == "missing" else call._replace(args=tuple(args))
+
+    def _table(self, name: Lexeme) -> Node:
+        args = [operand := self.expression()]
+        has_categories = name.text == LOOKUP and operand.op == "feature"
+        while self.accept(","):
+            test = has_categories and self.scope.category_test(operand.column, self.peek())
+            self.position += bool(test)
+            args.append(test.args[1] if test else self._operand())
+            self.expect(":")
+            args.append(self._operand())
+        self.expect(")")
+        if fault := fault_of(table := Node(name.text, tuple(args))):
+            raise SourceError(name.place, fault)
+        return table
 
 
 def _unguarded(step: Step) -> Node:

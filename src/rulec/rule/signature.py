@@ -29,14 +29,36 @@ class Notation:
         )
 
 
+TIME_PARTS = {
+    "days": "whole days from 1 January",
+    "hour": "0 to 23",
+    "weekday": "1 for Monday to 7 for Sunday",
+    "month": "1 to 12",
+}
+
+
+@dataclass(frozen=True)
+class TimePart:
+    """How a feature comes from a column of dates or times."""
+
+    column: int
+    kind: str
+    year: int = 0
+    """From which the days are counted."""
+    order: str = ""
+    """Of day and month, where the table's dates would leave it open: dmy or mdy."""
+
+
 @dataclass(frozen=True)
 class Feature:
     name: str
     categories: tuple[str, ...] = ()
     """The names behind the codes 0, 1, ...; empty for a numeric column."""
     fill: float = 0.0
-    """What a missing or infinite number is read as: the training median."""
+    """What a missing or infinite number is read as: about the training median. Of categories, the
+    commonest one's code, which only an explanation uses."""
     notation: Notation = field(default=Notation(), compare=False)
+    time: TimePart | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +74,16 @@ class Signature:
     target_notation: Notation = field(default=Notation(), compare=False)
 
     @property
+    def columns(self) -> tuple[Feature, ...]:
+        """The table's own. The parts of its dates follow them among the features."""
+        return tuple(feature for feature in self.features if not feature.time)
+
+    def source_of(self, index: int) -> int:
+        """The column that a feature is read from."""
+        time = self.features[index].time
+        return time.column if time else index
+
+    @property
     def task(self) -> str:
         return "classification" if self.classes else "regression"
 
@@ -62,7 +94,9 @@ class Signature:
     def restricted(self, columns: Collection[int]) -> "Signature":
         """With no value of any other column, since those may be private."""
         features = (
-            f if index in columns else Feature(f.name, notation=Notation(f.notation.decimal_mark))
+            f
+            if index in columns
+            else Feature(f.name, notation=Notation(f.notation.decimal_mark), time=f.time)
             for index, f in enumerate(self.features)
         )
         return replace(self, features=tuple(features))

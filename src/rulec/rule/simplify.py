@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from rulec.arrays import Array, Columns
+from rulec.arrays import Array
 from rulec.errors import RulecError
 from rulec.limits import MAX_DEPTH, MAX_NODES
 from rulec.rule.evaluate import Evaluator
@@ -82,15 +82,9 @@ def _folded(node: Node) -> Node:
     return const(value) if math.isfinite(value) and not is_negative_zero else node
 
 
-def prune(rule: Rule, columns: Columns) -> Rule:
-    """Drop the branches and tests that decide none of these rows, and whatever is then unused."""
-    evaluator = Evaluator(rule.signature, columns, rule.functions)
-    everywhere = np.ones(len(columns[0]), bool)
-    steps = []
-    for step in rule.steps:
-        steps.append(step.mapped(lambda node: simplify(_pruned(node, everywhere, evaluator))))
-        evaluator.run(steps[-1])
-    return without_unused(replace(rule, steps=tuple(steps)))
+def pruned(root: Node, evaluator: Evaluator) -> Node:
+    """Without the branches and the tests that decide none of the evaluator's rows."""
+    return _pruned(root, np.ones(len(evaluator.columns[0]), bool), evaluator)
 
 
 def _pruned(node: Node, rows: Array, evaluator: Evaluator) -> Node:

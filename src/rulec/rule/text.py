@@ -7,7 +7,7 @@ from rulec.rule.lexer import DEFAULTS_MARK, KEYWORDS, NAME, quote
 from rulec.rule.node import Node
 from rulec.rule.operators import BY_CALL_NAME
 from rulec.rule.rule import CLASS, SCORE, VALUE, Rule, scored_class
-from rulec.rule.signature import Signature
+from rulec.rule.signature import TIME_PARTS, Signature
 from rulec.rule.writer import Writer
 
 RESERVED = frozenset({VALUE, CLASS, SCORE, "missing", "argmax", *BY_CALL_NAME})
@@ -67,7 +67,16 @@ def rule_text(rule: Rule) -> str:
         for function in rule.functions
     ]
     lines += [line for step in rule.steps for line in writer.statement(step)]
-    return "\n".join([*lines, *_defaults(rule, writer), *_gap_codes(rule, writer)])
+    return "\n".join(
+        [*lines, *_defaults(rule, writer), *_gap_codes(rule, writer), *_legend(rule, writer)]
+    )
+
+
+def _legend(rule: Rule, writer: TextWriter) -> list[str]:
+    """Only a weekday's number needs one."""
+    times = {column: rule.signature.features[column].time for column in rule.used_columns}
+    weekdays = (column for column, time in times.items() if time and time.kind == "weekday")
+    return [f"// {writer.column_name(c)} is {TIME_PARTS['weekday']}" for c in weekdays]
 
 
 def _gap_codes(rule: Rule, writer: TextWriter) -> list[str]:

@@ -7,6 +7,7 @@ from rulec.errors import RulecError
 from rulec.limits import MAX_DEPTH, MAX_NODES
 from rulec.rule.node import Node, depth, walk
 from rulec.rule.operators import OPERATORS
+from rulec.rule.piecewise import PIECEWISE, fault_of
 from rulec.rule.rule import CLASS, SCORE, VALUE, Function, Rule, score_name
 from rulec.rule.signature import Signature
 from rulec.rule.text import is_plain_name
@@ -87,6 +88,9 @@ def _verify_number(
         if node.op in OPERATORS:
             arity = OPERATORS[node.op].arity
             _require(not node.name, "an operator has a name")
+        elif node.op in PIECEWISE:
+            arity = len(node.args)
+            _require(not (fault := fault_of(node)), fault)
         elif node.op == "call":
             _require(node.name in arities, "an undefined function is called")
             arity = arities[node.name]

@@ -1,9 +1,11 @@
-"""Expressions and steps as infix text. The rule language and C differ only in the hooks."""
+"""Expressions and steps as infix text. Each language differs only in the hooks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from rulec.rule.node import Node, branches, leads_with_minus, negated
 from rulec.rule.operators import AND, ATOM, CHOICE, COMPARISON, OPERATORS, OR, PREFIX, SUM
+from rulec.rule.piecewise import PIECEWISE
 from rulec.rule.rule import Step
 
 _WIDTH = 92
@@ -28,13 +30,27 @@ class Writer(ABC):
         text, precedence = self.converted(node, kind)
         return text if precedence >= at_least else f"({_kept_whole(text)})"
 
-    def expression(self, node: Node) -> str:
-        return self.operand(node).replace(_BREAK, " ")
+    def expression(self, node: Node, kind: str = "n") -> str:
+        return self.operand(node, kind).replace(_BREAK, " ")
+
+    def symbol(self, op: str) -> str:
+        return OPERATORS[op].symbol
+
+    @staticmethod
+    def spaced(texts: Iterable[str]) -> str:
+        """With a space between them, at which a long line may wrap."""
+        return _kept_whole(_BREAK.join(texts))
+
+    @staticmethod
+    def listed(texts: Iterable[str]) -> str:
+        return _kept_whole(f",{_BREAK}".join(texts))
 
     def written(self, node: Node) -> tuple[str, int]:
         if not node.args:
             text = self.leaf(node)
             return text, PREFIX if text[0] in "-!" else ATOM
+        if node.op in PIECEWISE:
+            return self.table(node), ATOM
         operator = OPERATORS.get(node.op)
         if operator is None or not operator.symbol:
             kinds = operator.takes if operator else "n" * len(node.args)
@@ -42,7 +58,7 @@ class Writer(ABC):
             return f"{self.function_name(node)}({_kept_whole(operands)})", ATOM
         level, kind = operator.precedence, operator.takes[0]
         if level == PREFIX:
-            return operator.symbol + self.operand(node.args[0], kind, ATOM), level
+            return self.symbol(node.op) + self.operand(node.args[0], kind, ATOM), level
         if level == CHOICE:
             test, yes, no = map(self.operand, node.args, "tnn", (OR, OR, CHOICE))
             return f"{test} ? {yes} : {no}", level
@@ -50,7 +66,12 @@ class Writer(ABC):
         left = self.operand(node.args[0], kind, self._floor(level, node.args[0], level))
         right = self.operand(node.args[1], kind, self._floor(level, node.args[1], level + 1))
         space = _BREAK if level in (OR, AND, SUM) else " "
-        return f"{left}{space}{operator.symbol} {right}", level
+        return f"{left}{space}{self.symbol(node.op)} {right}", level
+
+    def table(self, node: Node) -> str:
+        operand, *numbers = map(self.operand, node.args)
+        entries = map("{}: {}".format, numbers[::2], numbers[1::2])
+        return f"{node.op}({self.listed([operand, *entries])})"
 
     @staticmethod
     def _floor(level: int, operand: Node, usual: int) -> int:
@@ -64,21 +85,21 @@ class Writer(ABC):
         if step.adds and leads_with_minus(step.value):
             step, assign = step._replace(value=negated(step.value)), f"{assign[:-2]}-="
         if step.guard is not None:
-            return _wrap(f"{self._test(step.guard)}{assign} {self.operand(step.value)};")
+            return wrapped(f"{self._test(step.guard)}{assign} {self.operand(step.value)};")
         pairs, otherwise = branches(step.value)
         is_short = len(pairs) == 1 and not otherwise.args and not pairs[0][1].args
         if not pairs or (is_short and not step.notes):
-            return _wrap(f"{declaration}{assign} {self.operand(step.value)};")
+            return wrapped(f"{declaration}{assign} {self.operand(step.value)};")
         lines = [
             f"{'else ' * (index > 0)}{self._test(condition)}{assign} {self.operand(value)};"
             for index, (condition, value) in enumerate(pairs)
         ]
         lines.append(f"else {assign} {self.operand(otherwise)};")
-        wrapped = [_wrap(line) for line in lines]
-        for branch, note in zip(wrapped, step.notes, strict=False):
+        by_branch = [wrapped(line) for line in lines]
+        for branch, note in zip(by_branch, step.notes, strict=False):
             branch[-1] += f"  {self.comment(note)}"
         declared = [f"{declaration}{self.variable(step.name)};"] if declaration else []
-        return declared + [line for branch in wrapped for line in branch]
+        return declared + [line for branch in by_branch for line in branch]
 
     def comment(self, text: str) -> str:
         return f"// {text}"
@@ -91,11 +112,11 @@ def _kept_whole(text: str) -> str:
     return text if len(text) > 0.7 * _WIDTH else text.replace(_BREAK, " ")
 
 
-def _wrap(line: str) -> list[str]:
+def wrapped(line: str, width: int = _WIDTH) -> list[str]:
     first, *pieces = line.split(_BREAK)
     lines = [first]
     for piece in pieces:
-        if len(lines[-1]) + len(piece) < _WIDTH:
+        if len(lines[-1]) + len(piece) < width:
             lines[-1] += f" {piece}"
         else:
             lines.append(f"    {piece}")

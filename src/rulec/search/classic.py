@@ -10,13 +10,14 @@ from numpy.random import Generator
 
 from rulec.arrays import Array
 from rulec.errors import RulecError
+from rulec.grammar.bnf import load_grammar
 from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel, Rows
 from rulec.rule.decisions import by_nearest
 from rulec.rule.evaluate import predict
 from rulec.rule.interval import bounds
+from rulec.rule.node import Node
 from rulec.rule.rule import Rule
-from rulec.rule.simplify import prune
 from rulec.search.genome.genetics import Brood, codon_range, random_codons
 from rulec.search.genome.language import input_values, library_for, tables_for
 from rulec.search.genome.seeding import genome_of, numbers_in
@@ -27,6 +28,7 @@ from rulec.search.genome.sentence import (
     plain_constants,
     rule_of,
 )
+from rulec.search.genome.tidying import tidied_sentence
 from rulec.search.numbering import aim_at_numbers, number_classes
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.loss import LAW
@@ -64,10 +66,19 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
     kernel.max_size = run.max_nodes - reserved
     kernel.remember_scores()
     start = _start_genome(run.start, kernel, options.genome_length, numbers) if run.start else None
+    # A shipped grammar is no promise to the user, so its rules may be shortened beyond it.
+    is_shipped = load_grammar(options.grammar or "").is_shipped
+    length = None if is_shipped else min(options.passes * options.genome_length, MAX_CODONS)
+
+    def whole(tree: Node) -> Rule:
+        return rule_of(numbered_steps(tree, numbers), tables, data)
+
     for elites in _evolve(kernel, run, stops, start):
         trees = (plain_constants(tree) for tree in kernel.decode(Genomes(elites)) if tree)
-        rules = [rule_of(numbered_steps(tree, numbers), tables, data) for tree in trees]
-        pruned = dict.fromkeys(prune(rule, data.columns) for rule in rules if is_finite(rule, data))
+        finite = (tree for tree in dict.fromkeys(trees) if is_finite(whole(tree), data))
+        pruned = dict.fromkeys(
+            whole(tidied_sentence(tree, kernel, length, data)) for tree in finite
+        )
         safe = pruned if numbers else (_bounded(rule, data, run.max_nodes) for rule in pruned)
         fitting = [rule for rule in safe if rule and rule.size <= run.max_nodes]
         if not fitting:

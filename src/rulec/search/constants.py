@@ -13,12 +13,13 @@ import numpy as np
 
 from rulec.arrays import Floats
 from rulec.rule import evaluate
+from rulec.rule.digits import roundings, threshold_between
 from rulec.rule.node import Node, rewrite, walk
+from rulec.rule.piecewise import PIECEWISE
 from rulec.rule.rule import CLASS, VALUE, Rule
 from rulec.search.genome.seeding import numbers_in
 from rulec.search.genome.sentence import plain_constants
 from rulec.search.numbering import as_regression
-from rulec.search.stats.digits import roundings, threshold_between
 from rulec.search.stats.loss import EXACT, Loss
 from rulec.search.stats.newton import levenberg_marquardt, minimise
 from rulec.search.stats.objective import Objective
@@ -31,12 +32,15 @@ _MOST_ROUNDS = 8
 
 
 def with_free_constants(rule: Rule) -> Rule:
-    """Free every constant but zeros, exponents, and those that turn a score into a class."""
+    """Free every constant but zeros, exponents, knots, and those that turn a score into a class."""
     slots = count(1)
 
     def free(node: Node) -> Node:
         if node.op in ("pow", "eq", "ne"):
             return node._replace(args=(node.args[0], plain_constants(node.args[1])))
+        if node.op in PIECEWISE:
+            args = (plain_constants(arg) if n % 2 else arg for n, arg in enumerate(node.args))
+            return node._replace(args=tuple(args))
         return node._replace(slot=next(slots)) if node.op == "const" and node.value else node
 
     has_decision = bool(rule.has_log_odds or numbers_in(rule))

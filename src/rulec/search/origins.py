@@ -11,9 +11,9 @@ from decimal import Decimal
 import numpy as np
 
 from rulec.arrays import Floats
+from rulec.rule.digits import shortest_near
 from rulec.rule.node import Node, apply, const
 from rulec.rule.operators import COMPARISON, OPERATORS
-from rulec.search.stats.digits import shortest_near
 from rulec.table.dataset import Dataset
 
 _SAMPLE_ROWS = 4096

@@ -15,6 +15,7 @@ from rulec.search.stats.splits import Split, Splitter
 from rulec.table.dataset import Dataset
 
 N_FOLDS = 4
+LEAST_KNEE = 200  # Nodes: about a screen.
 _MOST_ROWS = {
     "additive": 40_000,
     "ge": 20_000,
@@ -32,6 +33,11 @@ _ENOUGH_HELD_RARE_ROWS = 150  # Of the rows outside the commonest class, likewis
 _REFERENCE_ROWS = 1000  # Where the penalties were set. Luck shrinks with the root of the rows.
 _LENIENCY = 0.3
 """Steadies the choice of size where one or two folds make it. A log's training error would not."""
+_LARGE_STANDARD_ERRORS = 0.1  # So few folds leave a real gain within half of one.
+_VALUE_STANDARD_ERRORS = 0.75  # Squared errors are noisy, and this costs a regression nothing.
+_CHANCE_NATS_PER_NODE = 1.0  # So a plain term needs odds of about two hundred to one.
+_SUPPORT_ROWS = 5, 30  # Between these, a third of the root of the rows.
+_KNOTS = 16, 40  # From two lines of text to five. Between these, half the root of the rows.
 _RACE_ROWS = 2048  # On which candidates are ranked; twice this where there is one score.
 _LEAST_RACE_SAVING = 1.75  # A sample that saves less is not worth gathering.
 
@@ -116,16 +122,41 @@ class Plan:
         return 6 if self._is_large else 3
 
     @property
+    def least_rows(self) -> float:
+        """On each side of a term's threshold. A tiny table, or a rare class, cannot spare many."""
+        data = self.data
+        rows = float(data.counts.sum())
+        rarest = np.bincount(data.target, data.counts).min() if data.n_classes else rows
+        wanted = min(max(math.sqrt(rows) / 3, _SUPPORT_ROWS[0]), _SUPPORT_ROWS[1])
+        return float(max(min(wanted, rows // 20, max(rarest // 2, 3)), 1))
+
+    @property
+    def most_knots(self) -> int:
+        """Of a curve or of steps. Without a limit, a precise sensor's would fill the screen."""
+        return int(min(max(math.sqrt(self._evidence) / 2, _KNOTS[0]), _KNOTS[1]))
+
+    @property
     def sum_penalty(self) -> SizePenalty:
-        """More rows, and on a large table more classes, earn a larger rule."""
+        """More rows earn a larger rule. The nodes of a small table's regression cost twice as much,
+        since they stop paying soonest."""
         n_classes, rows = self.data.n_classes, min(self._evidence, _MOST_ROWS["additive"])
-        breadth = max(1, n_classes / 4) ** 0.5 if self._is_large else 1
-        return SizePenalty(
-            per_node=0.0005 * self._luck,
-            floor=min(0.1, 50 / self._evidence) if n_classes else 3 * EXACT,
-            knee=150 * max(1, rows / _REFERENCE_ROWS) ** 0.35 * breadth,
-            leniency=_LENIENCY * (self._is_large and self.batches is None),
+        penalty = SizePenalty(
+            per_node=(0.00025 if n_classes or self._is_large else 0.0005) * self._luck,
+            floor=min(0.2, 50 / self._evidence) if n_classes else 3 * EXACT,
+            knee=LEAST_KNEE * max(1, rows / _REFERENCE_ROWS) ** 0.35,
         )
+        if self.batches is not None:
+            return penalty
+        if self._is_large:
+            return penalty._replace(leniency=_LENIENCY, standard_errors=_LARGE_STANDARD_ERRORS)
+        return penalty if n_classes else penalty._replace(standard_errors=_VALUE_STANDARD_ERRORS)
+
+    def final_penalty(self, is_near_law: bool) -> SizePenalty:
+        """For choosing by the training error, where a regression's term must do better than the
+        best of a few useless ones. Only a large, noisy table has many that are faint but real."""
+        is_strict = not self.data.n_classes and (is_near_law or not self._is_large)
+        least = 2 * _CHANCE_NATS_PER_NODE / self._evidence * is_strict
+        return self.sum_penalty._replace(per_node=max(self.sum_penalty.per_node, least))
 
     @property
     def sentence_penalty(self) -> SizePenalty:

@@ -1,7 +1,7 @@
 """What a method is given, and what it returns."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple, TypeVar
@@ -84,6 +84,8 @@ class Run(NamedTuple):
     monitor: Monitor
     start: Rule | None = None
     detector: Detector | None = None
+    directions: Mapping[int, int] = {}
+    """For some columns, whether the answer must rise with them (1) or fall (-1)."""
 
     @property
     def data(self) -> Dataset:

@@ -8,12 +8,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 # By exact spelling, since Na is an element and Nan a name.
-_MISSING = frozenset(
+MISSING_WORDS = frozenset(
     {"", "?", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NULL", "null", "Null"}
     | {"#N/A", "#n/a", "<NA>", "<null>", "NaT"}
 )
 # These could be categories, so they mean "missing" among numbers only.
-_MISSING_NUMBER = {word.lower() for word in _MISSING} | {
+_MISSING_NUMBER = {word.lower() for word in MISSING_WORDS} | {
     *("none", "missing", "-nan", "n.a.", ".", "-", "--", "---", "\u2013", "\u2014")
 }
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
@@ -78,7 +78,7 @@ class Reading(NamedTuple):
 
 
 def is_missing(cell: str) -> bool:
-    return cell in _MISSING
+    return cell in MISSING_WORDS
 
 
 def reading(cell: str) -> Reading:

@@ -11,18 +11,23 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError, listed
 from rulec.limits import MAX_CLASSES
+from rulec.rule.digits import shortest_near
 from rulec.rule.signature import Signature
 from rulec.table.columns import IDENTIFIER, Typed, type_column, unread
 from rulec.table.groups import group_codes, likely_groups
 from rulec.table.outliers import wild_rows
 from rulec.table.records import Records
 from rulec.table.schema import encode, labelled_rows, positions
-from rulec.table.table import Table
+from rulec.table.table import TIMES, Table
 from rulec.table.target import Target, error
+from rulec.table.times import is_part_name, is_shuffled, settled, time_features
 from rulec.threads import shared_map, slices
 
 _MEDIAN_ROWS = 50_000
 _MOST_SUSPECTS = 2
+_FILL_SLACK = 0.02  # Of the interquartile range: about what the median of 2,000 rows is sure to.
+_LEAST_SPREAD = 1e-3  # Of the range, where most rows have one value.
+_MEAN_SLACK = 0.003  # Of the deviation. It adds a hundred-thousandth to a constant's error.
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,11 @@ class Dataset:
     @cached_property
     def baseline(self) -> float:
         """The error of always answering the majority class or the mean."""
-        guess = self.class_weights.argmax() if self.n_classes else self.signature.fallback
+        guess = (
+            self.class_weights.argmax()
+            if self.n_classes
+            else np.average(self.target, weights=self.weights)
+        )
         return self.error(np.full(len(self), guess))
 
 
@@ -124,10 +133,19 @@ def build_dataset(
         table, counts = table.rows(kept), counts[kept]
     signature, values = _answers(target, target.values[kept])
     typed = _typed_columns(table, selection)
+    typed, stamps = _with_time_parts(typed, table, selection, values if target.classes else None)
+    parts = {item.feature.name: item.feature.time for item in typed if not item.left_out}
+    dated = {table.names[time.column] for time in parts.values() if time}
+    if dated:
+        notices.append(
+            f"Features made from dates: {', '.join(name for name in parts if parts[name])}."
+        )
     order, ids = _distinct_rows([t.values for t in typed if not t.left_out], values)
     records = Records(ids, counts, np.flatnonzero(kept).astype(np.int32), len(kept))
     if groups is not None:
         records = records._replace(groups=groups[kept], grouping=selection.group or "group")
+    if stamps is not None and is_shuffled(stamps):
+        records = records.reordered(stamps.argsort(kind="stable"))
     values, counts = values[order], np.bincount(ids, counts).astype(np.float64)
     typed = shared_map(lambda item: _summarised(item, order), typed)
     if all(item.left_out for item in typed):
@@ -149,7 +167,11 @@ def build_dataset(
         np.arange(len(values), dtype=np.int32),
         records,
         usable=[index for index, item in enumerate(typed) if not item.left_out],
-        left_out={item.feature.name: item.left_out for item in typed if item.left_out},
+        left_out={
+            item.feature.name: item.left_out
+            for item in typed
+            if item.left_out and item.feature.name not in dated
+        },
         n_unlabelled=int((~is_labelled).sum()),
         n_wild=len(wild),
         likely_groups=[name for name, may_be_setting in suspects.items() if not may_be_setting],
@@ -203,9 +225,9 @@ def _group_notice(name: str) -> str:
 
 
 def _short_mean(values: Floats, counts: Floats) -> float:
-    """To about a millionth of the range, since it is printed with the rule."""
-    mean, span = float(np.average(values, weights=counts)), float(np.ptp(values))
-    return round(mean, 6 - math.ceil(math.log10(span))) if span else float(values[0])
+    mean = float(np.average(values, weights=counts))
+    deviation = math.sqrt(np.average(np.square(values - mean), weights=counts))
+    return shortest_near(mean, _MEAN_SLACK * deviation) if np.ptp(values) else float(values[0])
 
 
 def _answers(target: Target, values: Floats) -> tuple[Signature, Array]:
@@ -231,7 +253,7 @@ def _answers(target: Target, values: Floats) -> tuple[Signature, Array]:
 
 def _typed_columns(table: Table, selection: Selection) -> list[Typed]:
     chosen = {table.position(name) for name in selection.features}
-    ignored = {table.position(name) for name in selection.ignore}
+    ignored = {table.position(n) for n in selection.ignore if not is_part_name(n, table.names)}
     categorical = {table.position(name) for name in selection.categorical}
     group = None if selection.group is None else table.position(selection.group)
     typed = []
@@ -240,6 +262,8 @@ def _typed_columns(table: Table, selection: Selection) -> list[Typed]:
             typed.append(unread(name, len(table), "the groups"))
         elif column in ignored or (chosen and column not in chosen):
             typed.append(unread(name, len(table), "as asked"))
+        elif table.left_out.get(name) == TIMES and column not in categorical:
+            typed.append(unread(name, len(table), TIMES))
         elif name in table.left_out and column not in chosen | categorical:
             typed.append(unread(name, len(table), table.left_out[name]))
         else:
@@ -247,6 +271,22 @@ def _typed_columns(table: Table, selection: Selection) -> list[Typed]:
             is_wanted_key = column in chosen and item.left_out == IDENTIFIER
             typed.append(item._replace(left_out="") if is_wanted_key else item)
     return typed
+
+
+def _with_time_parts(
+    typed: list[Typed], table: Table, selection: Selection, classes: Array | None
+) -> tuple[list[Typed], Floats | None]:
+    """Followed by the parts of its dates; and each row's time, by the first date that has any."""
+    typed, stamps = list(typed), None
+    for column in [index for index, item in enumerate(typed) if item.left_out == TIMES]:
+        if isinstance(found := settled(table, column), str):
+            typed[column] = typed[column]._replace(left_out=found)
+            continue
+        parts = time_features(table, column, *found, classes)
+        typed += [Typed(*part) for part in parts if part[0].name not in selection.ignore]
+        if stamps is None and any(f.time and f.time.kind == "days" for f, _ in parts):
+            stamps = found[1].stamps
+    return typed, stamps
 
 
 def _distinct_rows(columns: list[Array], target: Array) -> tuple[Array, Array]:
@@ -276,7 +316,7 @@ def _distinct_rows(columns: list[Array], target: Array) -> tuple[Array, Array]:
 
 
 def _summarised(item: Typed, order: Array) -> Typed:
-    """The column's distinct rows, with its median as the fill."""
+    """The column's distinct rows, with its fill."""
     values = np.ascontiguousarray(item.values, np.float64).take(order)
     is_known = np.isfinite(values)
     known = values if is_known.all() else values[is_known]
@@ -284,9 +324,23 @@ def _summarised(item: Typed, order: Array) -> Typed:
         return Typed(item.feature, values, item.left_out or "empty")
     is_constant = len(known) == len(values) and known.min() == known.max()
     sample = known[:_MEDIAN_ROWS]
-    fill = float(np.partition(sample, len(sample) // 2)[len(sample) // 2])
-    feature = item.feature if item.feature.categories else replace(item.feature, fill=fill)
+    fill = (
+        np.bincount(sample.astype(np.intp)).argmax()
+        if item.feature.categories
+        else _short_median(sample)
+    )
+    feature = replace(item.feature, fill=float(fill))
     return Typed(feature, values, item.left_out or ("constant" if is_constant else ""))
+
+
+def _short_median(values: Floats) -> float:
+    """With no more digits than tell it from its neighbours, since it is printed with the rule."""
+    places = np.array([0, 0.25, 0.5, 0.75, 1 - 1e-9]) * len(values)
+    least, low, median, high, most = np.partition(values, places.astype(np.intp))[
+        places.astype(np.intp)
+    ].tolist()
+    spread = (high / 2 - low / 2) or (most / 2 - least / 2) * _LEAST_SPREAD
+    return min(max(shortest_near(median, 2 * _FILL_SLACK * spread), least), most)
 
 
 def _class_factors(

@@ -27,6 +27,8 @@ def from_frame(frame: Any) -> Table:
         kind = str(item.dtype).lower()
         if kind.startswith(("date", "time", "duration", "period")):
             left_out[name] = TIMES
+            if "time_zone='" in kind:  # polars would hand over UTC, not the time on the clock.
+                item = item.dt.replace_time_zone(None)
         if kind.startswith(_NESTED_TYPES):
             left_out[name] = NESTED
             columns.append(np.broadcast_to(math.nan, len(item)))

@@ -97,7 +97,7 @@ class ColumnParser:
 def _named_columns(series: list[pl.Series], layout: Layout, hints: Hints) -> dict[int, str]:
     """By position, without the padding. A column that a rule knows by its name is none."""
     signature, names = hints.signature, {}
-    known = {f.name for f in signature.features} if signature and signature.has_names else set()
+    known = {f.name for f in signature.columns} if signature and signature.has_names else set()
     for index, heading in enumerate(layout.header or positional_names(layout.width)):
         name = heading or f"x{index + 1}"
         if name in known or not _is_padding(heading, index, series[index]):
@@ -132,7 +132,7 @@ def _fitted(
     if not (signature := hints.signature):
         return {}, set()
     found = {key: names[i] for key, i in (positions(names, has_header, signature) or {}).items()}
-    columns = [(f.name, f.notation, bool(f.categories)) for f in signature.features]
+    columns = [(f.name, f.notation, bool(f.categories)) for f in signature.columns]
     columns.append((signature.target, signature.target_notation, bool(signature.classes)))
     return (
         {found[name]: notation for name, notation, _ in columns if name in found},

@@ -8,7 +8,8 @@ from rulec.arrays import Array, Floats
 
 
 class Records(NamedTuple):
-    """One entry for each row that has a target and a weight, in the table's order."""
+    """One entry for each row that has a target and a weight, in the table's order, or in that of
+    its dates if it was shuffled."""
 
     ids: Array
     """Which distinct row it is."""
@@ -20,6 +21,11 @@ class Records(NamedTuple):
     """Its subject or recording, as a number."""
     grouping: str = ""
     """What the groups are called."""
+
+    def reordered(self, order: Array) -> "Records":
+        groups = None if self.groups is None else self.groups[order]
+        own = {name: getattr(self, name)[order] for name in ("ids", "counts", "positions")}
+        return self._replace(groups=groups, **own)
 
     def first_copies(self) -> Array:
         """For each distinct row, its first record."""

@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from rulec.rule.signature import Feature, Notation, Signature
 from rulec.table.categories import as_text, codes_of, level_codes
 from rulec.table.numbers import as_numbers, numbers_of
 from rulec.table.table import Table, positional_names
+from rulec.table.times import moments_of
 
 _MOST_EXAMPLES = 3
 
@@ -38,7 +40,7 @@ def positions(
 ) -> dict[str, int] | None:
     """Where the signature's columns are among these, the target included. None if they would
     have to be taken by position, and their count does not allow it."""
-    features = [feature.name for feature in signature.features]
+    features = [feature.name for feature in signature.columns]
     found = _by_name(names, {*features, signature.target}) if has_header else {}
     # An unnamed rule counts from x1, so headings that count from x0 are not its own.
     has_own_names = found.keys() - {signature.target} and "x0" not in map(folded, names)
@@ -52,7 +54,7 @@ def positions(
 
 
 def _positions_in(table: Table, signature: Signature, needed: Collection[int]) -> dict[str, int]:
-    features = signature.features
+    features, needed = signature.columns, sorted(set(map(signature.source_of, needed)))
     if (found := positions(table.names, table.has_header, signature)) is None:
         lack = "none of the rule's names" if table.has_header else "no header"
         raise RulecError(
@@ -73,10 +75,13 @@ def encode(table: Table, signature: Signature, needed: Collection[int]) -> list[
     """A table's columns in the signature's order. Those not needed are left missing."""
     found = _positions_in(table, signature, needed)
     columns: list[Floats] = [np.broadcast_to(math.nan, len(table))] * len(signature.features)
+    moments = cache(partial(moments_of, table))
     for index in needed:
         feature = signature.features[index]
-        position = found[feature.name]
-        if feature.categories:
+        position = found[signature.features[signature.source_of(index)].name]
+        if time := feature.time:
+            columns[index] = moments(position, time.order).part(time.kind, time.year)
+        elif feature.categories:
             notation = _with_own_gaps(table, position, feature.notation)
             columns[index] = codes_of(as_text(table, position), feature.categories, notation)
         else:

@@ -3,7 +3,7 @@ pass the type's limits, a saturating helper from templates/fixed.c.j2 takes the 
 
 import math
 from fractions import Fraction
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from rulec.codegen.fixed.scales import BITS, Scales, family, shift_for
 from rulec.errors import UnfitError
 from rulec.rule.node import Node, apply, const, is_truth, named
 from rulec.rule.operators import COMPARISON, OPERATORS
+from rulec.rule.piecewise import CURVE, LOOKUP, PIECEWISE, entries_of, piecewise
 from rulec.rule.rule import CLASS, Step
 
 MOST, MISSING = 2**31 - 1, -(2**31)
@@ -98,6 +99,18 @@ def _sum(op: str, a: Fixed, b: Fixed) -> Fixed:
     return result if result.fits else _saturated(result, _call("add", a.code, right))
 
 
+def _curve(operand: Node, entries: list[tuple[int, int]]) -> Node:
+    """With a slope for each knot, so that the device need not divide. Slopes are rounded towards
+    zero, so that no piece passes the next knot's value."""
+    slopes = [
+        Fraction(d - b, c - a) if c > a else Fraction() for (a, b), (c, d) in pairwise(entries)
+    ]
+    bits = max(0, min(shift_for(float(max(map(abs, slopes), default=0)), 30), 62))
+    whole = [max(-MOST, min(int(slope * 2**bits), MOST)) for slope in slopes]
+    rows = ((*entry, slope) for entry, slope in zip(entries, [*whole, 0], strict=True))
+    return _call(CURVE, operand, const(bits), *(const(n) for row in rows for n in row))
+
+
 def _unbounded(code: Node, shift: int) -> Fixed:
     return Fixed(code, shift, -MOST, MOST)
 
@@ -168,6 +181,8 @@ class Converter:
     def _computed(self, node: Node, shift: int) -> Fixed:
         """With that shift, or with the one that is natural to the operator."""
         args = node.args
+        if node.op in PIECEWISE:
+            return self._table(node, shift)
         match node.op:
             case "name":
                 return self.variables[node.name]
@@ -221,6 +236,18 @@ class Converter:
                 code = _call("sin", angle.code, turns.code, const(max(0, min(angle.shift + 1, 62))))
                 return Fixed(code, SINE_SHIFT, -(2**SINE_SHIFT) - 99, 2**SINE_SHIFT + 99)
         raise UnfitError("it does arithmetic on a category's code")
+
+    def _table(self, node: Node, shift: int) -> Fixed:
+        operand, (keys, values) = node.args[0], zip(*entries_of(node), strict=True)
+        if node.op != LOOKUP:
+            finest = min(self._own_shift(operand), shift_for(max(map(abs, keys)) or 1e-300, 30))
+            operand, keys = self.at(operand, finest).code, tuple(scaled(k, finest) for k in keys)
+        entries = [(int(k), scaled(v, shift)) for k, v in zip(keys, values, strict=True)]
+        levels = [value for _, value in entries] + [0] * (node.op != CURVE)
+        code = (
+            _curve(operand, entries) if node.op == CURVE else piecewise(node.op, operand, entries)
+        )
+        return Fixed(code, shift, min(levels), max(levels))
 
     def _log2(self, operand: Node) -> Fixed:
         value = self.natural(operand)

@@ -73,10 +73,17 @@ class IntegerRule:
         return answers.astype(np.intp) if signature.classes else answers * self.output_unit
 
 
+def _curve(a: Floats, shift: Floats, *numbers: Floats) -> Any:
+    knots, values, slopes = np.reshape(numbers, (-1, 3)).T
+    row = np.maximum(knots.searchsorted(a, "right") - 1, 0)
+    return values[row] + np.floor(np.maximum(a - knots[row], 0) * slopes[row] / 2**shift)
+
+
 _HELPERS: dict[str, Callable[..., Any]] = {
     "INT32_C": lambda a: a,
     "abs": np.abs,
     "add": np.add,
+    "curve": _curve,
     ">>": lambda a, shift: np.floor(a / 2**shift),
     "high": lambda a, b: np.floor(a * b / 2**32),
     "mul": lambda a, b, shift: np.floor(a * b / 2**shift),
@@ -89,7 +96,7 @@ _HELPERS: dict[str, Callable[..., Any]] = {
         np.sin(a * turns / 2 ** (shift + 32) * math.tau) * 2**SINE_SHIFT // 1
     ),
 }
-"""What the functions of templates/fixed.c.j2 mean, before they saturate."""
+"""What the functions of templates/fixed.c.j2 and piecewise.c.j2 mean, before they saturate."""
 
 
 class _Machine(Evaluator):

@@ -9,11 +9,12 @@ from rulec.errors import RulecError, UnfitError
 from rulec.rule.node import Node, apply, const, named, rewrite, walk
 from rulec.rule.operators import OPERATORS
 from rulec.rule.parser import parse_rule
+from rulec.rule.piecewise import PIECEWISE
 from rulec.rule.rule import Function, Rule, Step
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify
 
-_NATIVE = {"min", "max", "clamp", "abs", "sqrt", "log2", "exp", "sin"}
+_NATIVE = {"min", "max", "clamp", "abs", "sqrt", "log2", "exp", "sin", *PIECEWISE}
 # Any other operator without a symbol is spelled out from its C. These keep intermediates small.
 _DEFINITIONS = """
 def int_log(a) = 0.6931471805599453 * log2(a);

@@ -10,6 +10,7 @@ from rulec.codegen.fixed.scales import whole_value
 from rulec.rule.interval import Interval, bounds
 from rulec.rule.node import Node, apply, const, feature, named
 from rulec.rule.operators import COMPARISON, OPERATORS
+from rulec.rule.piecewise import PIECEWISE, levels_of
 from rulec.rule.rule import VALUE, Rule, Step
 from rulec.rule.simplify import without_unused
 
@@ -76,6 +77,8 @@ class _Tracker:
         nan = _either(*(value.is_nan for value in values))
         infinite = _either(*(value.is_infinite for value in values))
         rebuilt = node._replace(args=tuple(value.node for value in values))
+        if node.op in PIECEWISE:
+            return _Value(apply("if", nan, const(levels_of(node)[0]), rebuilt) if nan else rebuilt)
         match node.op:
             case "div":
                 return self._quotient(*values)

@@ -1,16 +1,31 @@
 """Weighted terms as a rule that a person can read."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from functools import reduce
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from rulec.rule.decisions import by_scores
-from rulec.rule.node import Node, apply, const, is_truth, label, named, size
+from rulec.rule.digits import decimal_sum, shortest_near
+from rulec.rule.evaluate import Evaluator
+from rulec.rule.node import (
+    Node,
+    apply,
+    columns_in,
+    const,
+    is_truth,
+    joined,
+    label,
+    named,
+    operands_of,
+    size,
+)
+from rulec.rule.piecewise import PIECEWISE, entries_of, piecewise
 from rulec.rule.rule import CLASS, SCORE, VALUE, Step, score_name
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify
-from rulec.search.stats.digits import shortest_near
+from rulec.search.additive.pieces import guard_of, split_guard
 
 
 class Sum(NamedTuple):
@@ -20,8 +35,26 @@ class Sum(NamedTuple):
     terms: list[tuple[float, Node]]
 
 
+def by_importance(output: Sum, evaluate: Evaluator) -> Sum:
+    """The terms that move it most come first. One column's, or one condition's, stay together."""
+    parts = [split_guard(node) for _, node in output.terms]
+    conditions = {guard_of(tests) for tests, body in parts if body}
+    groups: dict[object, list[tuple[float, Node]]] = {}
+    for term, (tests, _) in zip(output.terms, parts, strict=True):
+        columns, guard = columns_in([term[1]]), guard_of(tests)
+        is_alone = len(columns) == 1 and not (guard and guard in conditions)
+        groups.setdefault(columns[0] if is_alone else guard or term[1], []).append(term)
+
+    def spread(terms: list[tuple[float, Node]]) -> float:
+        with np.errstate(all="ignore"):
+            return float(np.std(sum(weight * evaluate(node) for weight, node in terms)))
+
+    ordered = sorted(groups.values(), key=spread, reverse=True)
+    return output._replace(terms=[term for group in ordered for term in group])
+
+
 class _Namer:
-    """Gives a step of its own to each sub-expression that is used more than once."""
+    """Gives a step of its own to each sub-expression that the roots use more than once."""
 
     def __init__(self, roots: Sequence[Node], taken: Collection[str]) -> None:
         self.uses: Counter[Node] = Counter()
@@ -31,7 +64,6 @@ class _Namer:
             pending += node.args if self.uses[node] == 1 else ()
         self.names = (name for n in range(1, 1 << 30) if (name := f"t{n}") not in taken)
         self.steps: list[Step] = []
-        self.truths: set[Node] = set()
         self._named: dict[Node, Node] = {}
 
     def __call__(self, node: Node) -> Node:
@@ -41,73 +73,92 @@ class _Namer:
         if (size(rebuilt) - 1) * (self.uses[node] - 1) < 2:
             return rebuilt
         self.steps.append(Step(next(self.names), rebuilt))
-        self._named[node] = name = named(self.steps[-1].name)
-        if is_truth(rebuilt) or (rebuilt.op == "mul" and all(map(self.is_truth, rebuilt.args))):
-            self.truths.add(name)
-        return name
-
-    def is_truth(self, node: Node) -> bool:
-        return is_truth(node) or node in self.truths
+        self._named[node] = named(self.steps[-1].name)
+        return self._named[node]
 
 
-def _factors(node: Node) -> Iterator[Node]:
-    if node.op == "mul":
-        for arg in node.args:
-            yield from _factors(arg)
-    else:
-        yield node
+_Weighted = tuple[float, Node | None]
+"""None stands for one."""
 
 
-def _scaled(weight: float, factors: Sequence[Node]) -> Node:
+def _scaled(weight: float, body: Node | None) -> Node:
     """weight * a * b / c, written from left to right so that it needs no brackets."""
-    product = const(weight)
-    for factor in factors:
-        if factor.op == "div":
-            dividend = reduce(_times, _factors(factor.args[0]), product)
-            product = apply("div", dividend, factor.args[1])
-        else:
-            product = _times(product, factor)
-    return simplify(product)
+    if body is None:
+        return const(weight)
+    if body.op in PIECEWISE:
+        return piecewise(
+            body.op, body.args[0], [(k, float(f"{weight * v:.15g}")) for k, v in entries_of(body)]
+        )
+    if body.op not in ("mul", "div"):
+        return const(weight) if body == const(1) else simplify(apply("mul", const(weight), body))
+    left, right = body.args
+    factors = operands_of("mul", right) if body.op == "mul" else [right]
+    return simplify(joined(body.op, [_scaled(weight, left), *factors]))
 
 
-def _times(left: Node, right: Node) -> Node:
-    return apply("mul", left, right)
-
-
-def _total(parts: Sequence[tuple[float, list[Node]]]) -> Node:
-    """A sum of products, with its constant first."""
-    parts = sorted((part for part in parts if part[0]), key=lambda p: (bool(p[1]), p[0] == -1))
+def _total(parts: Sequence[_Weighted]) -> Node:
+    """A sum of products, with its constant first. A lone curve takes the constant in."""
+    parts = sorted((part for part in parts if part[0]), key=lambda part: bool(part[1]))
+    match parts:
+        case (level, None), (weight, Node("curve") as curve):
+            entries = ((k, decimal_sum([weight * v, level])) for k, v in entries_of(curve))
+            return piecewise(curve.op, curve.args[0], entries)
     total = _scaled(*parts[0]) if parts else const(0)
-    for weight, factors in parts[1:]:
-        total = apply("add" if weight > 0 else "sub", total, _scaled(abs(weight), factors))
+    for weight, body in parts[1:]:
+        is_added = weight > 0 or (body is not None and body.op in PIECEWISE)
+        total = apply(
+            "add" if is_added else "sub", total, _scaled(weight if is_added else -weight, body)
+        )
     return total
 
 
-def _statements(name: str, output: Sum, namer: _Namer) -> list[Step]:
-    """The plain terms in one line, then an `if` for each condition that multiplies any."""
-    groups: dict[Node | None, list[tuple[float, list[Node]]]] = {None: [(output.intercept, [])]}
+def _lines(output: Sum) -> list[tuple[Node | None, list[_Weighted]]]:
+    """One for each condition, each table, and each run of other terms."""
+    lines: list[tuple[Node | None, list[_Weighted]]] = [(None, [(output.intercept, None)])]
+    by_guard: dict[Node, list[_Weighted]] = {}
     for weight, term in output.terms:
-        factors = list(_factors(namer(term)))
-        tests = [factor for factor in factors if namer.is_truth(factor)]
-        guard = reduce(lambda left, right: apply("and", left, right), tests) if tests else None
-        groups.setdefault(guard, []).append((weight, [f for f in factors if f not in tests]))
-    return [Step(name, _total(parts), guard, guard is not None) for guard, parts in groups.items()]
+        tests, body = split_guard(term)
+        if guard := guard_of(tests):
+            if guard not in by_guard:
+                lines.append((guard, by_guard.setdefault(guard, [])))
+            by_guard[guard].append((weight, body))
+            continue
+        has_table = any(node and node.op in PIECEWISE for node in (body, lines[-1][1][-1][1]))
+        is_whole_rule = len(output.terms) == 1 or (
+            len(lines) == 1 and not output.intercept and not lines[0][1][1:]
+        )
+        if lines[-1][0] or (has_table and not is_whole_rule):
+            lines.append((None, []))
+        lines[-1][1].append((weight, body))
+    unguarded = [index for index, (guard, _) in enumerate(lines) if guard is None]
+    if lines[0][1] == [(0, None)] and unguarded[1:]:  # A line that says only zero is no start.
+        lines[0] = lines.pop(unguarded[1])
+    return lines
 
 
-def _namer(sums: Sequence[Sum], signature: Signature) -> _Namer:
-    roots = [term for output in sums for _, term in output.terms]
-    return _Namer(roots, {feature.name for feature in signature.features})
-
-
-def steps_of(
-    sums: Sequence[Sum], signature: Signature, last: Sequence[Step] = ()
-) -> tuple[Step, ...]:
-    """`sums` holds one output per class, or one for two classes or for regression, whose
-    `last` steps turn the sum into its value."""
-    namer, n_classes = _namer(sums, signature), len(signature.classes)
+def steps_of(sums: Sequence[Sum], signature: Signature, names_parts: bool) -> tuple[Step, ...]:
+    """`sums` holds one output per class, or one for two classes or for regression.
+    `names_parts` says whether a repeated sub-expression gets a name."""
+    n_classes, outputs = len(signature.classes), list(map(_lines, sums))
+    roots = (
+        root
+        for lines in outputs
+        for guard, parts in lines
+        for root in (guard, *(body for _, body in parts))
+    )
+    namer = _Namer(list(filter(None, roots)) * names_parts, {f.name for f in signature.features})
     names = map(score_name, range(n_classes)) if len(sums) > 1 else [SCORE if n_classes else VALUE]
-    steps = [step for pair in zip(names, sums, strict=True) for step in _statements(*pair, namer)]
-    return (*namer.steps, *steps, *([by_scores(n_classes)] if n_classes else last))
+    steps = [
+        Step(
+            name,
+            _total([(w, body and namer(body)) for w, body in parts]),
+            guard and namer(guard),
+            index > 0,
+        )
+        for name, lines in zip(names, outputs, strict=True)
+        for index, (guard, parts) in enumerate(lines)
+    ]
+    return (*namer.steps, *steps, *([by_scores(n_classes)] if n_classes else ()))
 
 
 def terse_steps(sums: Sequence[Sum], signature: Signature) -> tuple[Step, ...] | None:
@@ -119,14 +170,14 @@ def terse_steps(sums: Sequence[Sum], signature: Signature) -> tuple[Step, ...] |
     rival = max((i for i in range(len(sums)) if i not in varying), key=lambda i: sums[i].intercept)
     if not varying:
         return (Step(CLASS, label(rival)),)
-    namer, (intercept, terms) = _namer(sums, signature), sums[varying[0]]
+    intercept, terms = sums[varying[0]]
     unit = terms[0][0]
 
     def relative(value: float) -> float:
         return shortest_near(value / unit, abs(value / unit) * 5e-4)
 
-    left = _total([(relative(weight), list(_factors(namer(term)))) for weight, term in terms])
+    left = _total([(relative(weight), term) for weight, term in terms])
     cut = relative(sums[rival].intercept - intercept)
     test = left if is_truth(left) and 0 < cut < 1 else apply("gt", left, const(cut))
     outcomes = label(varying[0]), label(rival)
-    return (*namer.steps, Step(CLASS, apply("if", test, *outcomes[:: 1 if unit > 0 else -1])))
+    return (Step(CLASS, apply("if", test, *outcomes[:: 1 if unit > 0 else -1])),)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Array, Floats
+from rulec.grammar.tables import Tables
 from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel, Library, Rows
 from rulec.rule.evaluate import Evaluator
@@ -16,6 +17,7 @@ from rulec.search.additive.costs import WEIGHT_NODES, complexity
 from rulec.search.additive.familiar import FamiliarColumns
 from rulec.search.additive.linear import Sample, race_rows
 from rulec.search.additive.screen import Screen
+from rulec.search.additive.standard import JUMP_SYMBOLS
 from rulec.search.genome.genetics import tournament_ranks
 from rulec.search.genome.subtrees import Derivations, creep, random_derivations, splice
 from rulec.search.stats.objective import Objective
@@ -84,8 +86,11 @@ class Breeder:
         self._draw_stock(_STOCK + 3 * len(self.values))
         self.survivors = self.stock[:0]
         self.familiar = FamiliarColumns(tables)
+        self.jump_trust = 1.0
+        """The share of a jump's gain that counts. It falls as ramps turn out to be as good."""
+        self._cuts = _cut_symbols(tables)
         self.refused: list[int] = []
-        """The shapes of terms that could not be made safe."""
+        """The shapes of terms that cannot be had."""
 
     def optimism(self, nats: Array) -> Floats:
         return self.effort.optimism * np.maximum(nats - self.least_nats, 0)
@@ -156,7 +161,8 @@ class Breeder:
         return derivations
 
     def _judged(self, codons: Array, screen: Screen, penalty: float, room: float) -> Pool:
-        nats = self._derived(codons).reports["nats"]
+        derivations = self._derived(codons)
+        nats = derivations.reports["nats"]
 
         def screened(batch: slice) -> tuple[Array, Array, Array]:
             reports, values = self.kernel.values(Genomes(codons[batch]), standardised=True)
@@ -168,6 +174,10 @@ class Breeder:
         # A term that stands on one row says little about any other.
         trust = np.maximum(1 - reports["loss"], 0) * (reports["size"] + WEIGHT_NODES <= room)
         trust[np.isin(reports["shape"], np.array(self.refused, np.uint64))] = 0
+        if self.jump_trust < 1:
+            has_jump = np.isin(derivations.symbols, self._cuts).any(axis=1)
+            trust[has_jump] *= self.jump_trust
+            swapped[has_jump] -= (1 - self.jump_trust) * added[has_jump].max(axis=1, keepdims=True)
         complexities = complexity(nats, reports["size"])
         swap_gains = np.where(
             trust[:, None] > 0,
@@ -227,6 +237,12 @@ class Breeder:
 
     def expressions(self, codons: Array) -> list[Node | None]:
         return self.kernel.decode(Genomes(codons), self.inputs)
+
+
+def _cut_symbols(tables: Tables) -> list[int]:
+    """Those that always give a comparison."""
+    productions = tables.grammar.productions
+    return [s for s in productions if all(each.has_sign(JUMP_SYMBOLS) for each in productions[s])]
 
 
 def _fittest(pool: Pool) -> tuple[Pool, int]:

@@ -1,11 +1,12 @@
 """What terms cost in nodes, and what a size limit leaves room for."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from rulec.arrays import Array, Floats
 from rulec.rule.node import Node, is_truth, size, walk
+from rulec.search.additive.pieces import guard_of, knots_of, split_guard
 from rulec.search.additive.terms import Term
 
 WEIGHT_NODES = 3  # A weight, a product and a sum; or a weight, an `if` and a sum.
@@ -34,11 +35,52 @@ def parts_of(uses: list[Use]) -> Counter[Node]:
     return Counter(part for use in uses for part in dict.fromkeys(walk(use.term.node)) if part.args)
 
 
+def table_key(use: Use) -> Hashable:
+    """The same for the uses that share a table."""
+    piece = use.term.piece
+    return (use.output, piece.guard, piece.operand, piece.is_category) if piece else use
+
+
+def by_table(uses: Sequence[Use]) -> list[list[int]]:
+    """Their positions, with those that share a table together."""
+    groups: dict[Hashable, list[int]] = {}
+    for index, use in enumerate(uses):
+        groups.setdefault(table_key(use), []).append(index)
+    return list(groups.values())
+
+
+def _written(group: Sequence[Use]) -> tuple[int, list[Node], Node | None]:
+    """Of one term or table: the nodes that are its own, the expressions in it, and its guard."""
+    term = group[0].term
+    if len(group) > 1 and term.piece:
+        n_knots = len(knots_of([use.term.piece for use in group if use.term.piece]))
+        return 2 + 2 * n_knots, [term.piece.operand], term.piece.guard
+    tests, body = split_guard(term.node)
+    return (WEIGHT_NODES, [body], guard_of(tests)) if body else (2, [], guard_of(tests))
+
+
+def size_in_table(group: Sequence[Use]) -> int:
+    """Of uses that share a table, or of one use."""
+    own, parts, guard = _written(group)
+    return own + sum(map(size, parts)) + (1 + size(guard) if guard else 0)
+
+
 def total_size(uses: list[Use]) -> int:
-    """With a repeated sub-expression counted once, and each mention of it as one."""
+    """An output's terms share an `if`. Unless they are plain, a repeated sub-expression is counted
+    once, and each mention of it as one."""
+    total, pending, guards = 0, [], set()
+    for members in by_table(uses):
+        own, parts, guard = _written([uses[index] for index in members])
+        total += own
+        pending += parts
+        guards.add((uses[members[0]].output, guard))
+    tests = [guard for _, guard in guards if guard]
+    total += len(tests)
+    pending += tests
+    if all(use.term.is_plain for use in uses):
+        return total + sum(map(size, pending))
     seen: set[Node] = set()
     reused: set[Node] = set()
-    total, pending = WEIGHT_NODES * len(uses), [use.term.node for use in uses]
     while pending:
         node = pending.pop()
         total += 1 if node.args else size(node)

@@ -1,5 +1,6 @@
 """Sums grown side by side and scored on held-out rows, until more nodes stop paying."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Self
@@ -10,6 +11,7 @@ from rulec.arrays import Array, Floats
 from rulec.metrics import Predictions
 from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.stepwise import Stepwise
+from rulec.search.plan import LEAST_KNEE
 from rulec.search.run import Monitor
 from rulec.search.stats.front import SizePenalty, best_within
 from rulec.search.stats.predictions import from_outputs
@@ -19,11 +21,13 @@ from rulec.search.stats.trial import Trial
 _STEPS_PER_ROUND = 5
 
 
-def grow(stepwise: Stepwise, nodes: int, monitor: Monitor) -> None:
+def grow(stepwise: Stepwise, nodes: float, monitor: Monitor) -> None:
     for _ in range(_STEPS_PER_ROUND):
         if stepwise.stages[-1].nodes >= nodes or stepwise.is_finished or monitor.should_stop():
             break
         stepwise.step()
+    if not monitor.should_stop():
+        stepwise.refine()
 
 
 def sizes_and_errors(stages: list[Stage]) -> tuple[Array, Floats]:
@@ -54,7 +58,7 @@ class Fold:
             scores = self._without_leak(scores)
         return from_outputs(self.trial.loss.outputs_of(scores), self.held_out.data)
 
-    def grow(self, nodes: int, monitor: Monitor) -> Self:
+    def grow(self, nodes: float, monitor: Monitor) -> Self:
         grow(self.stepwise, nodes, monitor)
         for stage in self.stepwise.stages[len(self.trial.sizes) :]:
             self.trial.add(stage.nodes, stage.error, partial(self._predictions, stage))
@@ -65,22 +69,30 @@ class Fold:
 
 
 class Growth:
-    """Ends once the sums are `patience` times as large as the best size so far."""
+    """Ends once the sums are `patience` times the best size so far, or have the `most` nodes."""
 
-    def __init__(self, folds: list[Fold], penalty: SizePenalty, patience: float) -> None:
-        self.folds, self.penalty, self.patience = folds, penalty, patience
-        self.slack = 12 + 3 * folds[0].stepwise.n_outputs + int(penalty.knee - 150) // 4
+    def __init__(
+        self, folds: list[Fold], penalty: SizePenalty, patience: float, most: float = math.inf
+    ) -> None:
+        self.folds, self.penalty, self.patience, self.most = folds, penalty, patience, most
+        self.slack = 12 + 3 * folds[0].stepwise.n_outputs + int(penalty.knee - LEAST_KNEE) // 4
         self.reach, self.share_done, self.is_done = self.slack, 0.0, False
 
     @property
     def best_size(self) -> int:
         return self.curve.cheapest()
 
+    def with_folds(self, folds: list[Fold]) -> "Growth":
+        """Joined by others that are fully grown."""
+        growth = Growth([*self.folds, *folds], self.penalty, self.patience, self.most)
+        growth.curve = Curve([fold.trial for fold in growth.folds], self.penalty, self.most)
+        return growth
+
     def advance(self, monitor: Monitor) -> None:
-        jobs = [partial(fold.grow, self.reach, monitor) for fold in self.folds]
+        jobs = [partial(fold.grow, min(self.reach, self.most), monitor) for fold in self.folds]
         self.folds = list(monitor.gather(jobs))
-        self.curve = Curve([fold.trial for fold in self.folds], self.penalty)
-        enough = self.patience * self.best_size + self.slack
+        self.curve = Curve([fold.trial for fold in self.folds], self.penalty, self.most)
+        enough = min(self.patience * self.best_size + self.slack, self.most)
         self.share_done = min(self.reach / (enough + self.reach / 3), 1)
         self.is_done = self.reach >= enough or all(f.stepwise.is_finished for f in self.folds)
         self.reach += self.reach // 4 + 4

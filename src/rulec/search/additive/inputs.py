@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from rulec.arrays import Array, Floats
+from rulec.rule.digits import shortest_near
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, apply, const
 from rulec.rule.simplify import simplify
 from rulec.search.genome.language import numeric_inputs
 from rulec.search.origins import centre_and_spread
-from rulec.search.stats.digits import shortest_near
 from rulec.table.dataset import Dataset
 
 _SAMPLE_ROWS = 4096

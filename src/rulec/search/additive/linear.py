@@ -9,7 +9,7 @@ from numpy.random import Generator
 from rulec.arrays import Array, Floats
 from rulec.codegen.kernel import SAMPLE
 from rulec.search.plan import Plan
-from rulec.search.stats.newton import line_search, minimise
+from rulec.search.stats.newton import Steps, constrained_line_search, line_search, minimise
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.slopes import Slopes
 from rulec.threads import shared_map, slices
@@ -32,6 +32,8 @@ class Design:
     def __init__(self, columns: list[Floats], outputs: Array, ridge: Floats) -> None:
         self.columns, self.outputs, self.ridge = columns, outputs, ridge
         self.n_outputs, self.n_rows = int(outputs.max()) + 1, len(columns[0])
+        self.constraints: Floats | None = None
+        """Rows whose products with the weights must not be negative."""
         self._groups: list[tuple[Array, Floats]] = []
         self._sampled: tuple[Sample | None, Floats] = None, np.empty(0)
 
@@ -155,4 +157,11 @@ def solve(design: Design, objective: Objective, weights: Floats, sample: Sample 
         return design.gradient(fit.slopes, fit.weights), hessian
 
     at = partial(evaluate, design, objective)
-    return minimise(at(weights), at, derivatives, line_search, objective.loss.least_gain)
+    start = at(weights)
+    steps: Steps = line_search
+    if (rows := design.constraints) is not None and len(rows):
+        steps = constrained_line_search(rows)
+        if (rows @ weights).min() < 0:  # A whole step lands within the constraints.
+            gradient, hessian = derivatives(start)
+            start = at(weights + next(iter(steps(hessian, gradient, weights))))
+    return minimise(start, at, derivatives, steps, objective.loss.least_gain)

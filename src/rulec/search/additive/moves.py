@@ -11,6 +11,10 @@ SWAP_NATS = 0.5
 """What a replacement must save, at the least, to be worth making."""
 
 
+_MARGIN = 0.7
+_MOST_FALL = 0.2  # Of the penalty, within a step. The candidates were bred for a higher one.
+
+
 class QuadraticModel(NamedTuple):
     """The present weights, intercepts first, followed by the candidates'."""
 
@@ -79,22 +83,33 @@ class ActiveSet:
         self, most_added: int, removal_penalty: float, overshoot: int = 0, least_penalty: float = 0
     ) -> None:
         """Set the penalty a little below the best candidate's gain ratio, then make whichever move
-        gains most until none does. Removal earns a lower penalty back, so that moves cannot cycle.
-        `overshoot` is how far the room may be exceeded."""
-        gain_ratios = self._saved[:-1, -1] / self.model.complexities[self._candidates]
-        fits = self._growth[:-1, -1] <= self.room + overshoot
-        self.penalty = max(0.7 * float(gain_ratios.max(where=fits, initial=1e-9)), least_penalty)
-        for _ in range(2 * most_added + 3):
+        gains most until none does. If that adds little, as after a few outstanding candidates, set
+        it anew. Removal earns a lower penalty back, so that moves cannot cycle. `overshoot` is how
+        far the room may be exceeded."""
+        self.penalty = max(self._going_rate(overshoot), least_penalty)
+        least_penalty = max(least_penalty, _MOST_FALL * self.penalty)
+        for _ in range(3 * most_added + 3):
             extra = self._change(self.model.complexities)
             net_gains = self._saved - extra * np.where(
                 extra > 0, self.penalty, self.removal_penalty(removal_penalty)
             )
             net_gains[self._growth > max(self.room + overshoot, 0)] = -np.inf
-            if len(self.kept) - self.model.n_present >= most_added:
+            if (n_added := len(self.kept) - self.model.n_present) >= most_added:
                 net_gains[:-1, -1] = -np.inf
-            if net_gains.max() <= 0:
+            if net_gains.max() > 0:
+                self._make(int(net_gains.argmax()))
+            elif (
+                2 * n_added < most_added
+                and least_penalty < (rate := self._going_rate(overshoot)) < self.penalty
+            ):
+                self.penalty = rate
+            else:
                 return
-            self._make(int(net_gains.argmax()))
+
+    def _going_rate(self, overshoot: int) -> float:
+        gain_ratios = self._saved[:-1, -1] / self.model.complexities[self._candidates]
+        fits = self._growth[:-1, -1] <= self.room + overshoot
+        return _MARGIN * float(gain_ratios.max(where=fits, initial=1e-9))
 
     def removal_penalty(self, at_most: float) -> float:
         return min(at_most, 0.6 * self.penalty)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulec.rule.node import Node
 from rulec.search.additive import linear
+from rulec.search.additive.constraints import constraints_on
 from rulec.search.additive.costs import Use, parts_of, total_size
 from rulec.search.additive.linear import Design, Fit, Sample
 from rulec.search.additive.stage import Stage
@@ -35,9 +36,18 @@ class PresentSum:
     def is_exact(self) -> bool:
         return self.objective.loss.noise <= EXACT
 
+    @property
+    def error(self) -> float:
+        return self.objective.mean_error(self.fit.scores)
+
+    def weights_by_use(self) -> dict[Use, float]:
+        return dict(zip(self.uses, self.fit.weights[self.design.n_outputs :].tolist(), strict=True))
+
     def design_of(self, uses: list[Use]) -> Design:
         columns, outputs = [use.term.values for use in uses], [use.output for use in uses]
-        return self._intercepts.widened(columns, outputs, self.ridge)
+        design = self._intercepts.widened(columns, outputs, self.ridge)
+        design.constraints = constraints_on(uses, design.n_outputs)
+        return design
 
     def adopt(
         self, uses: list[Use], design: Design, fit: Fit, sample: Sample | None = None
@@ -76,6 +86,6 @@ class PresentSum:
 
     def stage(self) -> Stage:
         bare = [Use(term.bare, output) for term, output in self.uses]
-        error, noise = self.objective.mean_error(self.fit.scores), self.objective.loss.noise
+        error, noise = self.error, self.objective.loss.noise
         nodes, effect = total_size(self.uses), self.objective.design_effect
         return Stage(bare, self.fit.weights, nodes, error, self.ridge, noise, effect)

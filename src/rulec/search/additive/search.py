@@ -1,6 +1,9 @@
 """Folds find the size and the error to expect; then one sum learns from all the rows."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +11,13 @@ from numpy.random import Generator
 
 from rulec.arrays import Floats
 from rulec.errors import RulecError
+from rulec.grammar.bnf import load_grammar
 from rulec.limits import MAX_NODES
+from rulec.native.kernel import Library
 from rulec.rule.node import columns_in, walk
 from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
 from rulec.search.additive.costs import Limit
-from rulec.search.additive.finish import finished_rule
+from rulec.search.additive.finish import Finisher
 from rulec.search.additive.growth import (
     Fold,
     Growth,
@@ -22,8 +27,12 @@ from rulec.search.additive.growth import (
     sizes_and_errors,
 )
 from rulec.search.additive.inputs import input_symbols
+from rulec.search.additive.laws import is_decisive, is_exact, is_near_law, is_promising
+from rulec.search.additive.linear import column_type
 from rulec.search.additive.stage import Scorer, Stage
+from rulec.search.additive.standard import JUMP_SYMBOLS, LAW_NODES, Standard
 from rulec.search.additive.stepwise import Stepwise
+from rulec.search.additive.terms import TermBuilder, wholes_of
 from rulec.search.genome.language import library_for, tables_for
 from rulec.search.genome.seeding import expressions_in
 from rulec.search.genome.sentence import no_rule_found
@@ -31,12 +40,15 @@ from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.safety import target_limits
 from rulec.search.stats.selection import Curve, grown_size
-from rulec.search.stats.splits import clusters_of
+from rulec.search.stats.splits import Split, clusters_of
 from rulec.search.teacher.curve import TaughtCurve
 from rulec.search.teacher.lesson import Lesson, Teacher, can_teach, is_worth_learning_from
 from rulec.search.teacher.members import Member
 from rulec.table.dataset import Dataset
 
+_PLAIN, _RICH = "terms", "rich-terms"
+_LAW_GENERATIONS = 6  # A law is found whole or not at all, so it takes a longer search.
+_PATIENCE = 1.25
 _FRONT_POINTS = 24
 _OPTIMISM = 0.3  # The share of a term's extra description that it gains on noisy rows by chance.
 _SPARE_NODES = 9  # A step past the size may remove terms and come back within it.
@@ -56,18 +68,20 @@ class _Final(NamedTuple):
     size: int
 
 
+class _Vocabulary(NamedTuple):
+    """Where terms come from, and what they must be like."""
+
+    library: Library
+    standard: Standard
+    limit: Limit
+
+
 class _Search:
     def __init__(self, run: Run) -> None:
         self.run, self.plan, self.monitor, self.data = run, run.plan, run.monitor, run.plan.data
         self.rng = np.random.default_rng(run.seed)
-        symbols = input_symbols(run.data)
-        self.tables = tables_for(run, {**symbols, **BLOCK_SYMBOLS})
-        self.differences = set(symbols["difference"])
-        if any(node.op == "label" for node in self.tables.inputs):
-            name = self.tables.grammar.name
-            raise RulecError(f"{name} describes whole rules, not terms; use the ge method")
-        self.library = library_for(run, self.tables)
-        self.limit = Limit(run.max_nodes, self.data.n_classes, run.reserved_nodes)
+        self.symbols = input_symbols(run.data)
+        self.terms = self._vocabulary(run.options.grammar or "")
         self.value_limits = target_limits(self.data)
         options, hints = run.options, expressions_in(run.start) if run.start else []
         generations = options.generations or self.plan.term_generations
@@ -76,15 +90,36 @@ class _Search:
         )
         self.splits = self.plan.splits()
 
+    def _vocabulary(self, name: str | Path) -> _Vocabulary:
+        run, grammar = self.run, load_grammar(name)
+        run = run._replace(options=replace(run.options, grammar=name))
+        is_smooth = bool(run.options.smooth)
+        tables = tables_for(run, {**self.symbols, **BLOCK_SYMBOLS}, JUMP_SYMBOLS * is_smooth)
+        if any(node.op == "label" for node in tables.inputs):
+            raise RulecError(f"{grammar.name} describes whole rules, not terms; use the ge method")
+        is_own = grammar.is_shipped and grammar.name in (_PLAIN, _RICH)
+        is_plain = is_own and grammar.name == _PLAIN
+        standard = Standard(
+            self.plan.least_rows, self.plan.most_knots, is_own, is_plain, is_smooth, run.directions
+        )
+        limit = Limit(run.max_nodes, self.data.n_classes, run.reserved_nodes)
+        return _Vocabulary(library_for(run, tables), standard, limit)
+
     def outcome(self) -> Outcome:
         has_teacher = can_teach(self.plan, self.splits)
         # A teacher's members may be as large as they like.
-        limit = self.limit._replace(max_nodes=MAX_NODES) if has_teacher else self.limit
-        growth = self._grown("folds", lambda: self._folds(limit), 0, 0.5 if has_teacher else 0.8)
+        terms = (
+            self.terms._replace(limit=self.terms.limit._replace(max_nodes=MAX_NODES))
+            if has_teacher
+            else self.terms
+        )
+        growth = self._searched("folds", terms, self.splits, 0, 0.45 if has_teacher else 0.7)
+        if self.terms.standard.is_plain and (
+            rich := self._law(growth, 0.45 if has_teacher else 0.7)
+        ):
+            growth, has_teacher = rich, False
         folds, curve = growth.folds, growth.curve
-        for fold in folds:
-            fold.stepwise.release()
-        allowed = Curve(curve.trials, curve.penalty, self.limit.room())
+        allowed = Curve(curve.trials, curve.penalty, self.terms.limit.room())
         final = _Final(folds[0].stepwise.stages, self._scorer(self.data), allowed, allowed.chosen)
         if self.plan.refits and not self.monitor.should_stop():
             law = allowed.of_law()
@@ -93,21 +128,71 @@ class _Search:
             final = final if self.monitor.should_stop() else whole
         return self._front(final)
 
+    def _law(self, plain: Growth, progress: float) -> Growth | None:
+        """Folds of richer terms, if they have found the law; the search then goes on with those.
+        The first fold says whether the others are worth their time."""
+        room = self.terms.limit.room()
+        allowed = Curve(plain.curve.trials, plain.penalty, room)
+        if self.monitor.should_stop() or is_exact(allowed.of_law() or allowed):
+            return None
+        rich = self._vocabulary(_RICH)
+        first = self._searched("first law", rich, self.splits[:1], progress, progress + 0.05)
+        rival = Curve(allowed.trials[:1], plain.penalty, room)
+        if self.monitor.should_stop() or not (
+            is_near_law(allowed) or is_promising(rival, first.curve)
+        ):
+            return None
+        if self.splits[1:]:
+            others = self._searched(
+                "other laws", rich, self.splits[1:], progress + 0.05, progress + 0.1
+            )
+            first = first.with_folds(others.folds)
+        if self.monitor.should_stop() or not is_decisive(allowed, first.curve):
+            return None
+        self.terms = rich
+        return first
+
     def _scorer(self, data: Dataset, objective: Objective | None = None) -> Scorer:
         objective = objective or Objective.of(self.run.loss, data)
-        return Scorer(data, objective, self.tables.functions, self.value_limits)
+        return Scorer(data, objective, self.terms.library.tables.functions, self.value_limits)
 
-    def _stepwise(self, data: Dataset, limit: Limit, rng: Generator) -> Stepwise:
-        objective, whole = Objective.of(self.run.loss, data), self.plan.dependence
-        dependence = whole and whole.among(data)
-        return Stepwise(data, objective, self.library, self.effort, limit, rng, dependence)
+    def _stepwise(
+        self, terms: _Vocabulary, data: Dataset, rng: Generator, lesson: Lesson | None = None
+    ) -> Stepwise:
+        """On real rows, or on a lesson that was drawn between them."""
+        effort, whole = self.effort, self.plan.dependence
+        rows, objective, dependence = (
+            data,
+            Objective.of(self.run.loss, data),
+            whole and whole.among(data),
+        )
+        if terms.standard != self.terms.standard and not self.run.options.generations:
+            effort = effort._replace(generations=_LAW_GENERATIONS)
+        if lesson:  # There is no noise for a term to fit.
+            rows, objective, dependence = lesson.data, lesson.objective, None
+            effort = effort._replace(optimism=0)
+        builder = TermBuilder(
+            rows, data, terms.library.tables, terms.standard, column_type(objective)
+        )
+        return Stepwise(builder, objective, terms.library, effort, terms.limit, rng, dependence)
 
-    def _folds(self, limit: Limit) -> Growth:
-        folds = [
-            Fold(self._stepwise(split.train, limit, rng), self._scorer(split.held), split.clusters)
-            for split, rng in zip(self.splits, self.rng.spawn(len(self.splits)), strict=True)
-        ]
-        return Growth(folds, self.plan.sum_penalty, patience=1.25)
+    def _searched(
+        self, name: str, terms: _Vocabulary, splits: list[Split], start: float, end: float
+    ) -> Growth:
+        rngs = self.rng.spawn(len(splits))
+        most = LAW_NODES if terms.standard != self.terms.standard else math.inf
+
+        def fresh() -> Growth:
+            folds = [
+                Fold(self._stepwise(terms, s.train, rng), self._scorer(s.held), s.clusters)
+                for s, rng in zip(splits, rngs, strict=True)
+            ]
+            return Growth(folds, self.plan.sum_penalty, _PATIENCE, most)
+
+        growth = self._grown(name, fresh, start, end)
+        for fold in growth.folds:
+            fold.stepwise.release()
+        return growth
 
     def _grown(self, name: str, fresh: Callable[[], Growth], start: float, end: float) -> Growth:
         """`start` and `end` are this phase's part of the progress bar."""
@@ -141,21 +226,20 @@ class _Search:
         if not is_worth_learning_from(teacher.error, own, teacher.constant):
             return None
         parts = (node for stage in stages for use in stage.uses for node in walk(use.term.node))
-        return teacher.lesson(self.rng, columns_in(self.differences.intersection(parts)))
+        return teacher.lesson(
+            self.rng, columns_in(set(self.symbols["difference"]).intersection(parts))
+        )
 
     def _taught(self, lesson: Lesson, folds: Curve) -> _Final:
         """Grow on the teacher's answers, as far as following them more closely pays."""
 
         def student() -> Growth:
-            effort = self.effort._replace(optimism=0)  # There is no noise for a term to fit.
-            stepwise = Stepwise(
-                lesson.data, lesson.objective, self.library, effort, self.limit, self.rng
-            )
+            stepwise = self._stepwise(self.terms, self.data, self.rng, lesson)
             clusters = clusters_of(self.splits)
             fold = Fold(stepwise, self._scorer(self.data), clusters, lesson.without_leak)
             return StudentGrowth(fold, self.plan.sum_penalty, lesson.error)
 
-        growth = self._grown("student", student, 0.5, 1)
+        growth = self._grown("student", student, 0.55, 1)
         rows = self._scorer(lesson.data, lesson.objective)
         (fold,) = growth.folds
         curve = TaughtCurve(folds, fold.trial, growth.best_size)
@@ -166,24 +250,27 @@ class _Search:
         size, rows = curve.chosen, self._scorer(self.data)
         starts = [fold.best_within(size) for fold in folds]
         best = int(np.argmin([rows.objective.mean_error(rows.scores(stage)) for stage in starts]))
-        stepwise, start = self._stepwise(self.data, self.limit, self.rng), starts[best]
-        if self.limit.holds(start.uses):
+        stepwise, start = self._stepwise(self.terms, self.data, self.rng), starts[best]
+        if self.terms.limit.holds(start.uses):
             earlier = (s for s in folds[best].stepwise.stages if s.nodes < start.nodes)
             stepwise.take_over([*earlier, start])
         grow(stepwise, grown_size(size) + _SPARE_NODES, self.monitor)
         sizes, errors = sizes_and_errors(stepwise.stages)
-        picked = curve.pick(sizes, errors, errors[0])
+        strict = Curve(curve.trials, self.plan.final_penalty(is_near_law(curve)), curve.sizes[-1])
+        picked = strict.pick(sizes, errors, errors[0], size)
         return _Final(stepwise.stages, rows, curve, int(sizes[picked]))
 
     def _front(self, final: _Final) -> Outcome:
-        stages, sizes = final.stages, [0.0, final.size, min(final.size, self.limit.room())]
+        stages, sizes = final.stages, [0.0, final.size, min(final.size, self.terms.limit.room())]
         if not self.monitor.should_stop():
             sizes += list(np.geomspace(4, max(4, *(s.nodes for s in stages)) + 0.5, _FRONT_POINTS))
+        wholes = wholes_of(self.terms.library.tables)
+        finisher = Finisher(self.run, final.rows, self.terms.standard, wholes, self.rng)
         candidates: list[Candidate] = []
         chosen = 0
         for index in dict.fromkeys(best_stages(stages, np.sort(sizes)).tolist()):
             stage = stages[index]
-            if rule := finished_rule(stage, final.rows, self.run, self.rng):
+            if rule := finisher.rule(stage):
                 chosen = len(candidates) if stage.nodes <= final.size else chosen
                 candidates.append(Candidate(rule, stage.nodes))
         if not candidates:

@@ -14,6 +14,8 @@ from rulec.search.additive.terms import Term
 from rulec.search.stats.objective import Objective
 from rulec.table.dataset import Dataset
 
+_SAMPLE_ROWS = 2000
+
 
 class Stage(NamedTuple):
     uses: list[Use]
@@ -41,6 +43,8 @@ class Scorer:
         self.data, self.objective, self.limits = data, objective, limits
         self.functions = tuple(functions)
         self.evaluate = Evaluator(data.signature, data.columns, functions)
+        some = [column[:_SAMPLE_ROWS] for column in data.columns]
+        self.sample = Evaluator(data.signature, some, functions)
         self._values: dict[Term, Floats] = {}
 
     def _standard(self, term: Term) -> Floats:

@@ -5,6 +5,7 @@ import numpy as np
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, const, replaced, walk
 from rulec.search.additive.costs import Use
+from rulec.search.additive.pieces import is_cut
 from rulec.search.additive.present import PresentSum
 from rulec.search.stats.scan import best_threshold
 
@@ -13,8 +14,7 @@ _LEAST_NATS = 3.0
 
 def cuts_in(uses: list[Use]) -> list[Node]:
     nodes = (node for use in uses for node in walk(use.term.node))
-    cuts = (n for n in nodes if n.op in ("lt", "le", "gt", "ge") and n.args[1].op == "const")
-    return list(dict.fromkeys(cuts))
+    return list(dict.fromkeys(filter(is_cut, nodes)))
 
 
 def best_cut(cut: Node, present: PresentSum, evaluate: Evaluator) -> Node | None:

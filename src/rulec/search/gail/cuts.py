@@ -3,11 +3,11 @@
 import numpy as np
 
 from rulec.arrays import Array, Floats
+from rulec.rule.digits import number_between
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import apply
 from rulec.search.gail.clauses import Condition, Range
 from rulec.search.genome.language import category_inputs, numeric_inputs
-from rulec.search.stats.digits import number_between
 from rulec.table.dataset import Dataset
 
 _MOST_COLUMNS = 100

@@ -12,11 +12,11 @@ from random import Random
 import numpy as np
 
 from rulec.arrays import Array
+from rulec.rule.digits import shortest_near
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import is_category
 from rulec.search.gail.clauses import Clause, Condition, Range, holds_on
 from rulec.search.run import Run
-from rulec.search.stats.digits import shortest_near
 from rulec.table.dataset import Dataset
 
 _BATCH = 4096

@@ -15,7 +15,6 @@ from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel
 from rulec.rule.node import Node, const, rewrite
 from rulec.rule.rule import Rule
-from rulec.rule.simplify import simplify
 from rulec.search.constants import Constants
 from rulec.search.ge.descent import descend
 from rulec.search.ge.island import Island, Population, Schedule
@@ -29,6 +28,7 @@ from rulec.search.genome.sentence import (
     plain_constants,
     rule_of,
 )
+from rulec.search.genome.tidying import tidied_sentence
 from rulec.search.origins import Origins
 from rulec.search.plan import Plan
 from rulec.search.run import Candidate, Outcome, Run
@@ -235,8 +235,7 @@ class _Search:
             if not (restored := self._restored(sentence, self.origins, kernel)):
                 return None
             sentence = restored
-        if (tidy := simplify(sentence)) != sentence and sentence_genome(tidy, kernel, self.length):
-            sentence = tidy
+        sentence = tidied_sentence(sentence, kernel, self.length, self.real)
         rule = rule_of(self.reading.steps(sentence), self.tables, self.real)
         return rule if rule.size <= self.limit else None
 

@@ -35,7 +35,10 @@ def category_inputs(data: Dataset) -> list[Node]:
 
 
 def bind_to_data(
-    name: str | Path, data: Dataset, symbols: Mapping[str, Sequence[Node]] | None = None
+    name: str | Path,
+    data: Dataset,
+    symbols: Mapping[str, Sequence[Node]] | None = None,
+    banned: Sequence[str] = (),
 ) -> BoundGrammar:
     """`symbols` adds to or replaces the built-in symbols."""
     builtins = {
@@ -52,7 +55,7 @@ def bind_to_data(
     def count(range_name: str) -> int | None:
         match range_name:
             case "dataset_n_vars":
-                return len(data.columns)
+                return len(data.signature.columns)
             case "dataset_n_is":
                 return len(np.unique(np.concatenate([np.unique(c) for c in data.columns])))
             case "dataset_n_os":
@@ -60,15 +63,17 @@ def bind_to_data(
         return None
 
     grammar = load_grammar(name)
-    bound = bind(grammar, Scope(data.signature), builtins, count)
+    bound = bind(grammar, Scope(data.signature), builtins, count, banned)
     if not grammar.is_shipped:
         check(bound)
     return bound
 
 
-def tables_for(run: Run, symbols: Mapping[str, Sequence[Node]] | None = None) -> Tables:
+def tables_for(
+    run: Run, symbols: Mapping[str, Sequence[Node]] | None = None, banned: Sequence[str] = ()
+) -> Tables:
     assert run.options.grammar is not None
-    bound = bind_to_data(run.options.grammar, run.data, symbols)
+    bound = bind_to_data(run.options.grammar, run.data, symbols, banned)
     for warning in bound.warnings:
         run.monitor.warn(warning)
     return build_tables(bound)

@@ -1,6 +1,7 @@
 """A user's rule as the starting point of a search."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from rulec.grammar.derivation import derivations
 from rulec.native.kernel import Genomes, Kernel
 from rulec.rule.decisions import by_nearest, written_numbers
 from rulec.rule.node import Node, apply, branches, const, label, rewrite, walk
+from rulec.rule.piecewise import CURVE, LOOKUP, PIECEWISE
 from rulec.rule.rule import CLASS, SCORE, VALUE, Rule
 from rulec.rule.simplify import inlined
 
@@ -18,9 +20,23 @@ _MOST_HINTS = 100
 def expressions_in(rule: Rule) -> list[Node]:
     """The rule's sub-expressions that could be terms of a sum."""
     nodes = (node for root in inlined(rule, expand_calls=True).values() for node in walk(root))
+    nodes = (each for node in nodes for each in (_pieces(node) if node.op in PIECEWISE else [node]))
     parts = (node for node in dict.fromkeys(nodes) if node.op not in ("const", "category"))
-    usable = (p for p in parts if all(node.op not in ("label", "argmax") for node in walk(p)))
+    usable = (
+        p for p in parts if all(node.op not in ("label", "argmax", *PIECEWISE) for node in walk(p))
+    )
     return list(usable)[::-1][:_MOST_HINTS]
+
+
+def _pieces(table: Node) -> list[Node]:
+    """Terms that add up to the table."""
+    operand, keys = table.args[0], table.args[1::2]
+    if table.op != CURVE:
+        return [apply("eq" if table.op == LOOKUP else "gt", operand, key) for key in keys]
+    bends = [apply("max", operand, key) for key in dict.fromkeys(keys)]
+    return bends + [
+        apply("gt", operand, key) for key, following in pairwise(keys) if key == following
+    ]
 
 
 def numbers_in(rule: Rule) -> list[float]:

@@ -10,9 +10,9 @@ from rulec.errors import RulecError, listed
 from rulec.metrics import Predictions
 from rulec.options import Options
 from rulec.rule.decisions import by_sign
+from rulec.rule.digits import number_between
 from rulec.rule.node import const, named
 from rulec.rule.rule import SCORE, Rule, Step, score_name
-from rulec.search.stats.digits import number_between
 from rulec.search.stats.predictions import from_rule
 from rulec.table.dataset import Dataset
 

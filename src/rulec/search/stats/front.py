@@ -19,6 +19,9 @@ class SizePenalty(NamedTuple):
     """The size at which the mean penalty for a node has doubled."""
     leniency: float = 0.0
     """The share of the training error in the error that is traded."""
+    standard_errors: float = 0.5
+    """By which a smaller rule must be worse, for that to count as measured. A whole one saves a
+    classifier few more nodes, and costs twice the accuracy."""
 
     def costs(self, errors: Array, sizes: Array, constant: float = 1) -> Floats:
         """`constant` is the error of a rule that reads nothing."""

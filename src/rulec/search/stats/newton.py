@@ -71,6 +71,31 @@ def bounded_line_search(floor: Floats) -> Steps:
     return steps
 
 
+def constrained_step(hessian: Floats, gradient: Floats, rows: Floats, least: Floats) -> Floats:
+    """Newton's step among those whose products with the `rows` are at `least` so much. Its dual is
+    a problem in non-negative least squares."""
+    from scipy.optimize import nnls
+
+    scales = 1 / np.sqrt(hessian.diagonal())
+    scaled = hessian * scales * scales[:, None] + 1e-12 * np.eye(len(scales))
+    whitener = np.linalg.inv(np.linalg.cholesky(scaled)) * scales
+    normals, slope = whitener @ rows.T, whitener @ gradient
+    lengths = np.linalg.norm(normals, axis=0)
+    gaps = (least + normals.T @ slope) / lengths
+    unit = float(np.abs(gaps).max(initial=0)) or 1.0
+    system, last = np.vstack([normals / lengths, gaps / unit]), np.eye(len(slope) + 1)[-1]
+    residual = system @ nnls(system, last, maxiter=100 * len(rows))[0] - last
+    step: Floats = whitener.T @ (-unit * residual[:-1] / residual[-1] - slope)
+    return step
+
+
+def constrained_line_search(rows: Floats) -> Steps:
+    """Keeps the products of the `rows` and the weights from falling below zero."""
+    return lambda hessian, gradient, weights: _shortened(
+        constrained_step(hessian, gradient, rows, -rows @ weights)
+    )
+
+
 def damped_step(hessians: Array, gradients: Array, damping: ArrayLike) -> Floats:
     """Levenberg-Marquardt's, for one problem or a stack of them, in whatever units."""
     hessians = np.nan_to_num(hessians.astype(np.float64), posinf=0, neginf=0)

@@ -42,7 +42,7 @@ def autocorrelation(data: Dataset) -> float:
     by a subject explains nothing away."""
     rows, stretches = _sample(data)
     features, target = data.signature.features, data.target[rows].astype(np.float64)
-    columns = {c: data.columns[c][rows] for c in data.usable}
+    columns = {c: data.columns[c][rows] for c in data.usable if not features[c].time}
     groups = {c for c in columns if features[c].name in data.likely_groups}
     times = {c for c in columns if _TIME_NAME.fullmatch(features[c].name)}
     keys = {_TARGET: target} | {c: v for c, v in columns.items() if c not in groups | times}

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from rulec.rule.digits import shortest_near
 from rulec.rule.interval import Interval
 from rulec.rule.node import Node, apply, const, feature, named
 from rulec.rule.rule import VALUE, Step
-from rulec.search.stats.digits import shortest_near
 from rulec.table.dataset import Dataset
 
 NEAR_MARGIN = 0.1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rulec.arrays import Floats
-from rulec.search.stats.digits import number_between
+from rulec.rule.digits import number_between
 
 
 def best_threshold(values: Floats, below: Floats, above: Floats) -> tuple[float, float]:

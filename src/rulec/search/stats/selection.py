@@ -15,9 +15,6 @@ from rulec.search.stats.trial import Trial
 
 CHANCE_NATS = 2.5
 """About what the best of a few useless models gains over a constant."""
-_STANDARD_ERRORS = 0.5
-"""By which a smaller rule must be worse, for that to count as measured. A whole one saves few more
-nodes, and costs twice the accuracy."""
 _DECISIVE = 0.5  # Of the folds' error. One fold's is not so much lower by luck.
 _LEAST_PARTS = 3  # For choosing a size on some rows and judging it on the others.
 _ALL_ROWS_GROWTH = 1.15
@@ -101,7 +98,9 @@ class Curve:
         for row in front_of(self.sizes, means)[1:]:
             if (size := int(self.sizes[row])) >= best:
                 break
-            noise = _STANDARD_ERRORS * units.standard_error(self.losses(size) - losses)[0]
+            noise = (
+                self.penalty.standard_errors * units.standard_error(self.losses(size) - losses)[0]
+            )
             low, high = self.loss.as_variance(np.array([level, level + noise]))
             if means[row] - least <= high - low:
                 return size

@@ -1,7 +1,8 @@
 """Short decimals."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 
 import numpy as np
 
@@ -20,6 +21,11 @@ def shortest_near(value: float, tolerance: float) -> float:
     if abs(value) <= tolerance:
         return 0.0
     return next((each for each in roundings(value) if abs(each - value) <= tolerance), value)
+
+
+def decimal_sum(values: Iterable[float]) -> float:
+    """Of the numbers as they print, so that 0.1 and 0.2 make 0.3."""
+    return float(sum(Decimal(repr(float(value))) for value in values))
 
 
 def number_between(low: float, high: float) -> float:

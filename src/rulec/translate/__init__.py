@@ -1,0 +1,1 @@
+"""A rule in other languages: Python, SQL and LaTeX."""

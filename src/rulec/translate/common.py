@@ -1,0 +1,42 @@
+"""What the translations that run have in common."""
+
+from rulec.codegen.fixed.lowering import definition
+from rulec.errors import RulecError
+from rulec.rule.interval import ANY_INPUT, bounds
+from rulec.rule.node import Node, is_truth, walk
+from rulec.rule.operators import COMPARISON
+from rulec.rule.piecewise import LOOKUP
+from rulec.rule.rule import Function, Rule
+from rulec.rule.writer import Writer
+
+
+class Translator(Writer):
+    """Categories are text there, where the rule itself has codes."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, self.features = rule, rule.signature.features
+        self.functions = {function.name: function for function in rule.functions}
+        for node in (None, *rule.nodes()):
+            for arg in node.args if node else [step.value for step in rule.steps]:
+                is_named = node and (node.op == LOOKUP or node.args[-1].op == "category")
+                if arg.op == "feature" and self.features[arg.column].categories and not is_named:
+                    name = self.features[arg.column].name
+                    raise RulecError(f"the rule does arithmetic on the code of {name}, a category")
+
+    def category(self, node: Node) -> str:
+        return self.features[node.column].categories[int(node.value)]
+
+    def definition_of(self, node: Node) -> Function:
+        """The user's function, or an operator's row of the table in the rule language."""
+        return self.functions[node.name] if node.op == "call" else definition(node.op)
+
+    def converted(self, node: Node, kind: str) -> tuple[str, int]:
+        if kind == "t" and not is_truth(node):
+            return self.written(Node("ne", (node, Node("const"))))[0], COMPARISON
+        return self.written(node)
+
+    def is_clear_of_zero(self, node: Node) -> bool:
+        """Whether it is above zero for any input, or below."""
+        leaves = (leaf for leaf in walk(node) if leaf.op in ("feature", "name"))
+        low, high = bounds(node, dict.fromkeys(leaves, ANY_INPUT), self.rule.functions)
+        return low > 0 or high < 0
