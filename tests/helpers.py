@@ -11,6 +11,7 @@ from rulec.grammar.tables import build_tables
 from rulec.native.kernel import Kernel, Library, Rows
 from rulec.rule.node import apply, const, feature
 from rulec.rule.operators import OPERATORS
+from rulec.rule.piecewise import piecewise
 from rulec.rule.signature import Feature, Signature
 from rulec.search.genome.language import bind_to_data, input_values
 from rulec.search.stats.loss import Squared
@@ -68,6 +69,17 @@ def random_tree(rng, depth, root=None):
         return const(rng.choice([0, 1, -1, 2, 0.1, round(rng.normal() * 3, 3)]))
     name = root or str(rng.choice(list(OPERATORS)))
     return apply(name, *(random_tree(rng, depth - 1) for _ in range(OPERATORS[name].arity)))
+
+
+def random_table(rng):
+    """A curve, perhaps with a jump, or steps; of a column or of a ratio."""
+    knots = np.unique(rng.normal(0, 2, rng.integers(1, 8)).round(1))
+    kind = str(rng.choice(["curve", "steps"]))
+    knots = np.sort(np.append(knots, knots[:1] if kind == "curve" and rng.random() < 0.5 else []))
+    values = rng.normal(0, 3, len(knots)).round(2)
+    ratio = apply("div", feature(0), apply("max", feature(1), const(0.5)))
+    operand = ratio if rng.random() < 0.3 else feature(int(rng.integers(3)))
+    return piecewise(kind, operand, zip(knots, values, strict=True))
 
 
 def awkward_columns(rng, rows=200):

@@ -148,7 +148,7 @@ def test_damaged_models_are_refused(rulec):
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
 def test_forged_models_are_refused_or_work(fixture, rulec):
     """Any value may be replaced, with the checksum made right again."""
-    rng, table = random.Random(0), CONCRETE if fixture.stem == "ge" else WINE
+    rng, table = random.Random(0), CONCRETE if fixture.stem in ("ge", "version4") else WINE
     junk = [
         None,
         -1,

@@ -62,13 +62,15 @@ def operator_tree(operator):
 
 @pytest.fixture(scope="module")
 def models():
-    """One of each method, one with every operator, and one with categories and gaps."""
+    """One of each method, one with every operator, and one with categories, gaps and tables."""
     found = {path.stem: storage.load(path) for path in (ROOT / "tests/models").glob("*.json")}
     trees = list(map(operator_tree, OPERATORS.values()))
     steps = (Step("value", tree, adds=index > 0) for index, tree in enumerate(trees))
     found["operators"] = adopt(Rule(DATA.signature, tuple(steps)), DATA)
     data = dataset(*mixed())
     text = 'score["big"] = size - 5; score["small"] = 0; score["lost"] = 9 * missing(x3) - 4;'
+    text += 'score["big"] += curve(size, 1: 0, 4: 1, 4: 2, 9: 0.5) + steps(x3, 0.5: 1);'
+    text += 'score["small"] += lookup(colour, "green": 1.25, "dark blue": 0.75);'
     text += 'if (colour == "red") score["big"] += 6; class = argmax(score);'
     found["categories"] = adopt(parse_rule(text, data.signature), data)
     return found

@@ -139,7 +139,12 @@ class _SqlWriter(Translator):
             ):
                 return node
             _, parameters, body = self.definition_of(node)
-            operands = dict(zip(parameters, map(self.held, node.args), strict=True))
+            kinds = OPERATORS[node.op].takes if node.op in OPERATORS else "n" * len(parameters)
+            args = (
+                apply("ne", arg, const(0)) if kind == "t" and not is_truth(arg) else arg
+                for kind, arg in zip(kinds, node.args, strict=True)
+            )
+            operands = dict(zip(parameters, map(self.held, args), strict=True))
             return self.lowered(body, operands, _MOST_REPEATED)
 
         return rewrite(root, lower)

@@ -99,6 +99,8 @@ def _scaled(weight: float, body: Node | None) -> Node:
 def _total(parts: Sequence[_Weighted]) -> Node:
     """A sum of products, with its constant first. A lone curve takes the constant in."""
     parts = sorted((part for part in parts if part[0]), key=lambda part: bool(part[1]))
+    if parts and parts[0][0] == -1:  # Leading, it would need a sign of its own.
+        parts[:2] = parts[1::-1] if parts[0][1] else parts[:2]
     match parts:
         case (level, None), (weight, Node("curve") as curve):
             entries = ((k, decimal_sum([weight * v, level])) for k, v in entries_of(curve))

@@ -12,6 +12,7 @@ from rulec.search.additive.linear import Design, Fit, Sample
 from rulec.search.additive.pieces import guard_of, guarded, knots_of, split_guard
 from rulec.search.additive.present import PresentSum
 from rulec.search.additive.terms import Term, TermBuilder, fitted
+from rulec.search.stats.selection import CHANCE_NATS
 
 MOST_TOLERANCE = 0.05  # Of a term's deviation: how far rounding its constants may move it.
 _TELLING_LEVERAGE = 0.1  # Of a term's variance. A row that holds more is left out, as a test.
@@ -50,16 +51,32 @@ class Vetter:
         return bool(abs((term.values * other.values) @ self.builder.shares) > _TWIN_CORRELATION)
 
     def is_swayed(self, index: int, design: Design, fit: Fit, sample: Sample | None) -> bool:
-        """Whether one row decides that weight."""
+        """Whether one row decides that weight, or a few that lie far out. A condition's rows all
+        have the same leverage, and their number has been checked."""
         objective = self.present.objective
         leverages = np.square(design.columns[index]) * objective.weights
-        if leverages[row := leverages.argmax()] < _TELLING_LEVERAGE * leverages.sum():
+        rows = np.flatnonzero(leverages >= _TELLING_LEVERAGE * leverages.sum())
+        if not len(rows):
             return False
+        rows = rows[np.argsort(-leverages[rows])]
+        is_condition = (
+            np.ptp(design.columns[index][rows]) == 0
+            and len(rows) >= self.builder.standard.least_rows
+        )
+        rows = rows[: 1 if is_condition else max(int(self.builder.standard.least_rows) // 2, 1)]
         weights = objective.weights.copy()
-        weights[row] *= max(1 - 1 / self.builder.counts[row], 1e-9)
+        weights[rows] *= np.maximum(1 - 1 / self.builder.counts[rows], 1e-9)
         without = linear.solve(design, objective._replace(weights=weights), fit.weights, sample)
-        weight = fit.weights[index]
-        return bool(abs(without.weights[index] - weight) > _MOST_INFLUENCE * abs(weight))
+        weight, own = fit.weights[index], without.weights[index]
+        if leverages[rows].sum() > leverages.sum() / 2:  # The rest must not agree by mere chance.
+            column, curvature = (
+                design.columns[index],
+                without.slopes.curvature[design.outputs[index]],
+            )
+            spread = np.square(column - np.average(column, weights=curvature + 1e-300)) @ curvature
+            if own**2 * spread < 2 * CHANCE_NATS:
+                return True
+        return bool(abs(own - weight) > _MOST_INFLUENCE * abs(weight))
 
     def in_one_place(self, weights: dict[Use, float]) -> dict[Use, float]:
         """Where a smooth curve has come to share its column with another term, pieces of a table
