@@ -15,7 +15,8 @@ from rulec.search.stats.splits import Split, Splitter
 from rulec.table.dataset import Dataset
 
 N_FOLDS = 4
-LEAST_KNEE = 200  # Nodes: about a screen.
+_KNEE = 200  # Nodes: about a screen.
+_STUDENT_KNEE = 1000  # A small table's rule goes on gaining from its teacher for longer.
 _MOST_ROWS = {
     "additive": 40_000,
     "ge": 20_000,
@@ -33,8 +34,8 @@ _ENOUGH_HELD_RARE_ROWS = 150  # Of the rows outside the commonest class, likewis
 _REFERENCE_ROWS = 1000  # Where the penalties were set. Luck shrinks with the root of the rows.
 _LENIENCY = 0.3
 """Steadies the choice of size where one or two folds make it. A log's training error would not."""
+_VALUE_STANDARD_ERRORS = 0.85  # It makes a regression a quarter smaller, and no worse.
 _LARGE_STANDARD_ERRORS = 0.1  # So few folds leave a real gain within half of one.
-_VALUE_STANDARD_ERRORS = 0.75  # Squared errors are noisy, and this costs a regression nothing.
 _CHANCE_NATS_PER_NODE = 1.0  # So a plain term needs odds of about two hundred to one.
 _SUPPORT_ROWS = 5, 30  # Between these, a third of the root of the rows.
 _KNOTS = 16, 40  # From two lines of text to five. Between these, half the root of the rows.
@@ -137,25 +138,25 @@ class Plan:
 
     @property
     def sum_penalty(self) -> SizePenalty:
-        """More rows earn a larger rule. The nodes of a small table's regression cost twice as much,
-        since they stop paying soonest."""
+        """More rows earn a larger rule, with cheaper first nodes."""
         n_classes, rows = self.data.n_classes, min(self._evidence, _MOST_ROWS["additive"])
-        penalty = SizePenalty(
-            per_node=(0.00025 if n_classes or self._is_large else 0.0005) * self._luck,
-            floor=min(0.2, 50 / self._evidence) if n_classes else 3 * EXACT,
-            knee=LEAST_KNEE * max(1, rows / _REFERENCE_ROWS) ** 0.35,
-        )
+        floor = min(0.15, 50 / self._evidence) if n_classes else 3 * EXACT
+        if not self._is_large:
+            penalty = SizePenalty(0.0005 * self._luck, floor, _STUDENT_KNEE)
+            is_trimmed = not n_classes and self.batches is None
+            return (
+                penalty._replace(standard_errors=_VALUE_STANDARD_ERRORS) if is_trimmed else penalty
+            )
+        knee = _KNEE * max(1, rows / _REFERENCE_ROWS) ** 0.35
+        penalty = SizePenalty(0.00025 * self._luck, floor, knee, spare=int(knee - _KNEE) // 4)
         if self.batches is not None:
             return penalty
-        if self._is_large:
-            return penalty._replace(leniency=_LENIENCY, standard_errors=_LARGE_STANDARD_ERRORS)
-        return penalty if n_classes else penalty._replace(standard_errors=_VALUE_STANDARD_ERRORS)
+        return penalty._replace(leniency=_LENIENCY, standard_errors=_LARGE_STANDARD_ERRORS)
 
-    def final_penalty(self, is_near_law: bool) -> SizePenalty:
-        """For choosing by the training error, where a regression's term must do better than the
-        best of a few useless ones. Only a large, noisy table has many that are faint but real."""
-        is_strict = not self.data.n_classes and (is_near_law or not self._is_large)
-        least = 2 * _CHANCE_NATS_PER_NODE / self._evidence * is_strict
+    @property
+    def law_penalty(self) -> SizePenalty:
+        """Near a law there are no faint effects, so a term must beat a few useless ones."""
+        least = 2 * _CHANCE_NATS_PER_NODE / self._evidence
         return self.sum_penalty._replace(per_node=max(self.sum_penalty.per_node, least))
 
     @property

@@ -27,7 +27,9 @@ def new_entries(
     the loss that each of some columns of values would save on each output."""
     owners: dict[tuple[Node | None, Node], dict[int, Use]] = {}
     for use in uses:
-        if piece := use.term.piece:
+        if (piece := use.term.piece) and not (
+            piece.is_category and _n_categories(piece, builder) < 3
+        ):
             owners.setdefault((piece.guard, piece.operand), {})[use.output] = use
     pieces = [next(iter(by_output.values())).term.piece for by_output in owners.values()]
     offers = [_entries(piece, builder, rng) for piece in pieces if piece]
@@ -43,12 +45,15 @@ def new_entries(
     return [Use(term, use.output) for term, use in terms if term]
 
 
+def _n_categories(piece: Piece, builder: TermBuilder) -> int:
+    return len(builder.evaluate.signature.features[piece.operand.column].categories)
+
+
 def _entries(piece: Piece, builder: TermBuilder, rng: Generator) -> tuple[list[Node], Array]:
     """With their values."""
     operand, values = piece.operand, builder.evaluate(piece.operand)
     if piece.is_category:
-        count = len(builder.evaluate.signature.features[operand.column].categories)
-        codes = rng.permutation(count)[:_MOST_CATEGORIES]
+        codes = rng.permutation(_n_categories(piece, builder))[:_MOST_CATEGORIES]
         return [is_category(operand.column, code) for code in codes], 1.0 * (
             values == codes[:, None]
         )

@@ -11,7 +11,6 @@ from rulec.arrays import Array, Floats
 from rulec.metrics import Predictions
 from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.stepwise import Stepwise
-from rulec.search.plan import LEAST_KNEE
 from rulec.search.run import Monitor
 from rulec.search.stats.front import SizePenalty, best_within
 from rulec.search.stats.predictions import from_outputs
@@ -75,7 +74,7 @@ class Growth:
         self, folds: list[Fold], penalty: SizePenalty, patience: float, most: float = math.inf
     ) -> None:
         self.folds, self.penalty, self.patience, self.most = folds, penalty, patience, most
-        self.slack = 12 + 3 * folds[0].stepwise.n_outputs + int(penalty.knee - LEAST_KNEE) // 4
+        self.slack = 12 + 3 * folds[0].stepwise.n_outputs + penalty.spare
         self.reach, self.share_done, self.is_done = self.slack, 0.0, False
 
     @property

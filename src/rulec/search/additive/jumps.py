@@ -26,7 +26,9 @@ def softened(
     if not (ramps := _ramps(term, present, builder)):
         return term
     own, *gains = gains_of(np.array([term.values, *ramps.values()]))
-    if own > max(gains) + _CLEAR_NATS:
+    # A teacher's rows weigh more than the real ones that they were drawn between.
+    inflation = max(present.objective.weights.sum() / builder.support.counts.sum(), 1)
+    if own > max(gains) + _CLEAR_NATS * inflation:
         return term
     if is_cut(term.node):
         return builder.term(list(ramps)[int(np.argmax(gains))][0], term.codons, term.nats)

@@ -30,7 +30,12 @@ def reworded(
     for members in by_table(uses):
         group = [uses[index] for index in members]
         pieces = [use.term.piece for use in group if use.term.piece]
-        if len(pieces) < 2 or (is_law and any(any(piece.is_open) for piece in pieces)):
+        is_ramp = (
+            len(pieces) == 1 and len(pieces[0].bends) == 2
+        )  # As short, and plainer, as a curve.
+        if (len(pieces) < 2 and not is_ramp) or (
+            is_law and any(any(piece.is_open) for piece in pieces)
+        ):
             loose += group
             continue
         layout = Layout.of(pieces, rows.evaluate(pieces[0].operand))

@@ -133,7 +133,8 @@ class _Search:
         The first fold says whether the others are worth their time."""
         room = self.terms.limit.room()
         allowed = Curve(plain.curve.trials, plain.penalty, room)
-        if self.monitor.should_stop() or is_exact(allowed.of_law() or allowed):
+        is_one_score = self.data.n_classes <= 2  # No law that is short gives several scores.
+        if self.monitor.should_stop() or not is_one_score or is_exact(allowed.of_law() or allowed):
             return None
         rich = self._vocabulary(_RICH)
         first = self._searched("first law", rich, self.splits[:1], progress, progress + 0.05)
@@ -256,8 +257,8 @@ class _Search:
             stepwise.take_over([*earlier, start])
         grow(stepwise, grown_size(size) + _SPARE_NODES, self.monitor)
         sizes, errors = sizes_and_errors(stepwise.stages)
-        strict = Curve(curve.trials, self.plan.final_penalty(is_near_law(curve)), curve.sizes[-1])
-        picked = strict.pick(sizes, errors, errors[0], size)
+        penalty = self.plan.law_penalty if is_near_law(curve) else curve.penalty
+        picked = Curve(curve.trials, penalty, curve.sizes[-1]).pick(sizes, errors, errors[0], size)
         return _Final(stepwise.stages, rows, curve, int(sizes[picked]))
 
     def _front(self, final: _Final) -> Outcome:

@@ -249,7 +249,11 @@ class TermBuilder:
                 root = replaced(root, constant, const(self.short_threshold(cut, tolerance)))
                 term = self.term(root, term.codons, term.nats) or term
                 continue
-            if piece and constant.value in piece.bends and is_whole(self.evaluate(piece.operand)):
+            if (
+                piece
+                and constant.value in piece.bends
+                and is_whole(self.support.evaluate(piece.operand))
+            ):
                 root = replaced(root, constant, const(round(constant.value)))
                 term = self.term(root, term.codons, term.nats) or term
                 continue
@@ -265,6 +269,8 @@ class TermBuilder:
         unlike arithmetic on it, it compares alike in every number type."""
         operand, values = cut.args[0], self.evaluate(cut.args[0])
         exact = threshold_between(values, cut.args[1].value, cut.op)
+        if is_whole(real := self.support.evaluate(operand)):  # A teacher's rows lie between them.
+            return threshold_between(real, exact, cut.op)
         share = float(self.shares @ (values > exact))
         most = min(_MOVED_ROWS * tolerance, share / 5, (1 - share) / 5) * (operand.op == "feature")
         return next(

@@ -22,6 +22,8 @@ class SizePenalty(NamedTuple):
     standard_errors: float = 0.5
     """By which a smaller rule must be worse, for that to count as measured. A whole one saves a
     classifier few more nodes, and costs twice the accuracy."""
+    spare: int = 0
+    """More nodes to try past the best size, where larger rules are to be expected."""
 
     def costs(self, errors: Array, sizes: Array, constant: float = 1) -> Floats:
         """`constant` is the error of a rule that reads nothing."""
