@@ -13,9 +13,13 @@ from rulec.exporting.files import export_of
 from rulec.native.elites import compile_exports
 from rulec.rule.evaluate import predict
 from rulec.rule.monotone import is_proved, trend_of
-from rulec.rule.node import apply
+from rulec.rule.node import apply, const, feature
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule, Step
+from rulec.search.additive.constraints import constraints_on
+from rulec.search.additive.costs import Use
+from rulec.search.additive.pieces import Piece
+from rulec.search.additive.terms import Term
 
 
 def table(seed, rows=500):
@@ -154,6 +158,13 @@ def test_a_smooth_rule_has_no_jump():
 def test_a_constraint_that_cannot_hold_is_refused(settings, message):
     with pytest.raises(RulecError, match=message):
         RuleClassifier(**settings).fit(*mixed())
+
+
+def test_a_bend_that_no_constraint_binds_is_no_problem():
+    """SciPy's non-negative least squares aborts on a problem without unknowns."""
+    piece = Piece(None, feature(0), apply("mul", const(0), feature(0)))
+    flat = Term(const(0), [], 0, [], 0, 1, piece, sign=1)
+    assert constraints_on([Use(flat, 0)], 1) is None
 
 
 def test_a_column_goes_one_way(rulec):

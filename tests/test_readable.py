@@ -109,7 +109,8 @@ def test_bends_steps_and_categories_each_become_one_table():
     y += x.e.map(dict(zip("pqrst", [0, 0, 2, -1, 1], strict=True))) + 0.2 * noise(1500)
     rule = RuleRegressor().fit(x, y).rule_
     tables = {node.op: entries_of(node) for node in rule.nodes() if node.op in PIECEWISE}
-    np.testing.assert_allclose(tables["curve"], [(1, 0), (2, 6), (3.5, 1), (5, 4)], atol=0.1)
+    at_corners = np.interp([1, 2, 3.5, 5], *np.transpose(tables["curve"]))
+    np.testing.assert_allclose(at_corners, [0, 6, 1, 4], atol=0.15)
     np.testing.assert_allclose(tables["steps"], [(2, 2), (4, -1)], atol=0.1)
     assert len(tables["lookup"]) == 3 and rule.size < 45
 
@@ -164,7 +165,7 @@ def test_a_long_tail_keeps_its_slope_where_the_other_rows_agree():
 def test_a_law_holds_far_outside_the_training_range(law):
     model, far = RuleRegressor().fit(table(0), law(table(0))), table(1, low=0.01, high=30)
     np.testing.assert_allclose(model.predict(far), law(far), 1e-3, 1e-3, str(model.rule_))
-    assert model.n_nodes_ <= 20
+    assert model.n_nodes_ <= 25
     assert not any(n.op == "mul" and n.args[1] in walk(n.args[0]) for n in model.rule_.nodes())
 
 

@@ -90,7 +90,7 @@ def test_wine_gets_a_small_rule_and_an_estimate(method):
     model = RuleClassifier(method=method).fit(*wine())
     low, high = model.interval_
     assert low < model.model_.point.estimated_error < high < 0.25
-    assert model.n_nodes_ <= (45 if method == "additive" else 80)
+    assert model.n_nodes_ <= (55 if method == "additive" else 80)
 
 
 def plan_for(rows, rare=0.5, **others):

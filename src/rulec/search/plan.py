@@ -36,7 +36,7 @@ _LENIENCY = 0.3
 """Steadies the choice of size where one or two folds make it. A log's training error would not."""
 _VALUE_STANDARD_ERRORS = 0.85  # It makes a regression a quarter smaller, and no worse.
 _LARGE_STANDARD_ERRORS = 0.1  # So few folds leave a real gain within half of one.
-_CHANCE_NATS_PER_NODE = 1.0  # So a plain term needs odds of about two hundred to one.
+_CHANCE_NATS_PER_NODE = 1.5  # So a column must have odds of two thousand to one.
 _SUPPORT_ROWS = 5, 30  # Between these, a third of the root of the rows.
 _KNOTS = 16, 40  # From two lines of text to five. Between these, half the root of the rows.
 _RACE_ROWS = 2048  # On which candidates are ranked; twice this where there is one score.

@@ -126,7 +126,8 @@ class Proposer:
                 self.refusals.ban(shape, is_news=is_allowed)
 
     def without_needless_jump(self, use: Use) -> Term | None:
-        if use.term.is_given or not self.builder.standard.is_reworded:
+        """Richer terms must earn their place as a whole, on held-out rows."""
+        if use.term.is_given or not self.builder.standard.is_plain:
             return use.term
         term = softened(
             use.term,

@@ -28,7 +28,7 @@ def constraints_on(uses: Sequence[Use], n_outputs: int) -> Floats | None:
     rows = np.vstack(blocks)
     scales = np.abs(rows).max(axis=1)
     scaled: Floats = rows[scales > 1e-9] / scales[scales > 1e-9, None]
-    return scaled
+    return scaled if len(scaled) else None
 
 
 def forbidden_gains(

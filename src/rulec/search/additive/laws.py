@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from rulec.search.additive.standard import LAW_NODES
 from rulec.search.stats.loss import EXACT, LAW
 from rulec.search.stats.selection import Curve
 
 _DECISIVE = 0.4  # Of the plain rule's error, once that has been charged for any greater size.
 _NO_WORSE = 1.02
 _PROMISING = 0.8  # The same on one fold, for the others to be worth searching.
-_NEAR_LAW = 0.02  # Of the variance. Plain terms that leave less may well be tracing a law.
+_NEAR_LAW = 0.05  # Of the variance. Plain terms that leave less may well be tracing a law.
 _LEAST_SIGMAS = 3.0
 
 
@@ -44,6 +45,8 @@ def is_decisive(plain: Curve, rich: Curve) -> bool:
     """Among noise, it must also be nearer on clearly more rows, so that a few cannot decide."""
     if (law := rich.of_law()) and is_exact(law):
         return True
+    if rich.chosen > LAW_NODES:
+        return False
     if rich.loss.has_noise and _unexplained(rich) < LAW and _ratio(plain, rich) <= _DECISIVE:
         return True
     wins = np.sign(plain.losses(plain.chosen) - rich.losses(rich.chosen))

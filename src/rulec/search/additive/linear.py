@@ -159,7 +159,7 @@ def solve(design: Design, objective: Objective, weights: Floats, sample: Sample 
     at = partial(evaluate, design, objective)
     start = at(weights)
     steps: Steps = line_search
-    if (rows := design.constraints) is not None and len(rows):
+    if (rows := design.constraints) is not None:
         steps = constrained_line_search(rows)
         if (rows @ weights).min() < 0:  # A whole step lands within the constraints.
             gradient, hessian = derivatives(start)

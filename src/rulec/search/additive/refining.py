@@ -11,6 +11,7 @@ from rulec.rule.node import const, replaced
 from rulec.search.additive import linear
 from rulec.search.additive.costs import Use
 from rulec.search.additive.linear import Design, Fit, Sample
+from rulec.search.additive.merging import merged_bends
 from rulec.search.additive.smoothing import smoothed
 from rulec.search.additive.thresholds import best_cut, cuts_in
 from rulec.search.additive.tuning import tuned_terms
@@ -88,6 +89,22 @@ class Refiner(NamedTuple):
                     uses[index] = Use(safe, output)
             if self._try(dict(zip(uses, weights, strict=True)), _LEAST_TUNING_NATS, sample):
                 return
+
+    def merge(self) -> None:
+        present, vetter = self.vetter.present, self.vetter
+        for moved in list(merged_bends(present, vetter.builder)):
+            weights = present.weights_by_use()
+            if not moved.keys() <= weights.keys():
+                continue
+            old = {use: weights.pop(use) for use in moved}
+            for (term, output), weight in old.items():
+                new = vetter.builder.term(moved[Use(term, output)], term.codons, term.nats)
+                safe = new and vetter.finished(
+                    new, sum(old.values()) ** 2 * present.fit.slopes.curvature[output].sum()
+                )
+                if safe and vetter.fits_among(Use(safe, output), weights):
+                    weights[Use(safe, output)] = weight
+            self._try(weights, -_PIECE_NATS, self._sample())
 
     def smooth(self) -> None:
         present, vetter = self.vetter.present, self.vetter

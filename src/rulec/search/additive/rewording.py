@@ -47,7 +47,12 @@ def reworded(
         loose = [_with_node(use, _unguarded(use.term.node, rows), rows) for use in loose]
     if not any(use.term.sign for use in loose):
         loose = _uncentred(_with_levels(loose, rows, wholes), rows, wholes)
-    return rises + loose, tables
+    distinct = {
+        (use.output, guard_of(tests), body): use
+        for use in loose
+        for tests, body in [split_guard(use.term.node)]
+    }
+    return rises + list(distinct.values()), tables
 
 
 def _with_node(use: Use, node: Node, rows: Scorer) -> Use:

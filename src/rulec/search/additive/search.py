@@ -30,7 +30,7 @@ from rulec.search.additive.inputs import input_symbols
 from rulec.search.additive.laws import is_decisive, is_exact, is_near_law, is_promising
 from rulec.search.additive.linear import column_type
 from rulec.search.additive.stage import Scorer, Stage
-from rulec.search.additive.standard import JUMP_SYMBOLS, LAW_NODES, Standard
+from rulec.search.additive.standard import JUMP_SYMBOLS, Standard
 from rulec.search.additive.stepwise import Stepwise
 from rulec.search.additive.terms import TermBuilder, wholes_of
 from rulec.search.genome.language import library_for, tables_for
@@ -48,6 +48,7 @@ from rulec.table.dataset import Dataset
 
 _PLAIN, _RICH = "terms", "rich-terms"
 _LAW_GENERATIONS = 6  # A law is found whole or not at all, so it takes a longer search.
+_LAW_SEARCH_NODES = 110  # A sum may sprawl before it finds the terms that replace the rest.
 _PATIENCE = 1.25
 _FRONT_POINTS = 24
 _OPTIMISM = 0.3  # The share of a term's extra description that it gains on noisy rows by chance.
@@ -181,7 +182,7 @@ class _Search:
         self, name: str, terms: _Vocabulary, splits: list[Split], start: float, end: float
     ) -> Growth:
         rngs = self.rng.spawn(len(splits))
-        most = LAW_NODES if terms.standard != self.terms.standard else math.inf
+        most = _LAW_SEARCH_NODES if terms.standard != self.terms.standard else math.inf
 
         def fresh() -> Growth:
             folds = [

@@ -167,6 +167,7 @@ class Stepwise:
         if self.standard.is_reworded and self._n_refined < len(self.stages):
             self._refiner.tune()
             if self.standard.is_plain:
+                self._refiner.merge()
                 self._refiner.smooth()
             self._n_refined = len(self.stages)
 

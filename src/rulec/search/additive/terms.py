@@ -100,7 +100,8 @@ def fitted(value: float) -> Node:
 
 def wholes_of(tables: Tables) -> set[Node]:
     """Centred columns and differences, which stand for columns and stay whole."""
-    return {node for node in tables.inputs if node.args and not is_truth(node)}
+    inputs = [node for node in tables.inputs if node.args and not is_truth(node)]
+    return {*inputs, *(node.args[0] for node in inputs if node.op == "mul" and node.args[0].args)}
 
 
 class TermBuilder:

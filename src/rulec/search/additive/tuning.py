@@ -18,6 +18,7 @@ from rulec.search.additive.terms import Term, TermBuilder, fitted
 
 _LEAST_NATS = 1.5  # What moving one constant must promise. Less is what chance would give.
 _NUDGE = 1e-6
+_ROUNDING = 1e-11  # A nudge that moves a term by less is lost in its last bits.
 _MOST_CHANGE = 0.5  # Of a term's deviation, beyond which its slope by a constant says little.
 _SHARES = (1, 0.4)  # Of the Gauss-Newton step.
 
@@ -45,7 +46,10 @@ def _knobs(uses: list[Use], builder: TermBuilder) -> Iterator[_Knob]:
                 slope = builder.evaluate(nudged) - builder.evaluate(term.node)
                 slope -= slope.dot(builder.shares)
                 spread = math.sqrt(np.square(slope).dot(builder.shares))
-            if constant not in fixed and 0 < spread < math.inf:
+            if (
+                constant not in fixed
+                and _ROUNDING * (term.deviation + abs(term.mean)) < spread < math.inf
+            ):
                 column: Floats = (slope / spread).astype(builder.column_type)
                 yield _Knob(index, constant, column, spread / nudge / term.deviation)
 

@@ -17,7 +17,7 @@ from rulec.search.stats.selection import CHANCE_NATS
 MOST_TOLERANCE = 0.05  # Of a term's deviation: how far rounding its constants may move it.
 _TELLING_LEVERAGE = 0.1  # Of a term's variance. A row that holds more is left out, as a test.
 _MOST_INFLUENCE = 0.5  # Of a weight: how far leaving out that row may move it.
-_TWIN_CORRELATION = 0.995
+_TWIN_CORRELATION = 0.98
 _TRACING_SHARES = (0.1, 0.45, 0.85)  # Of the rows: the knots that stand in for a smooth curve.
 
 
