@@ -115,6 +115,14 @@ def test_bends_steps_and_categories_each_become_one_table():
     assert len(tables["lookup"]) == 3 and rule.size < 45
 
 
+def test_a_table_under_a_condition_keeps_its_level():
+    x = table(0, 2000).assign(e=np.random.default_rng(1).choice([*"pq"], 2000))
+    y = (x.e == "q") * np.interp(x.a, [1, 2, 3.5, 5], [3, 9, 10.5, 15])
+    model = RuleRegressor().fit(x, y + 0.3 * noise(2000))
+    assert "curve" in str(model.rule_)
+    assert np.abs(model.predict(x) - y).max() < 0.3, str(model.rule_)
+
+
 def test_a_sensor_gets_one_smooth_bounded_curve():
     adc = np.random.default_rng(0).integers(100, 4000, (600, 1))
     celsius = 1 / (1 / 298.15 + np.log(adc[:, 0] / (4095 - adc[:, 0])) / 3950) - 273.15

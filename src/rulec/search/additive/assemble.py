@@ -21,7 +21,7 @@ from rulec.rule.node import (
     operands_of,
     size,
 )
-from rulec.rule.piecewise import PIECEWISE, entries_of, piecewise
+from rulec.rule.piecewise import CURVE, PIECEWISE, entries_of, piecewise
 from rulec.rule.rule import CLASS, SCORE, VALUE, Step, score_name
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify
@@ -97,14 +97,19 @@ def _scaled(weight: float, body: Node | None) -> Node:
 
 
 def _total(parts: Sequence[_Weighted]) -> Node:
-    """A sum of products, with its constant first. A lone curve takes the constant in."""
+    """A sum of products, with its constant first. A curve takes the constant in."""
     parts = sorted((part for part in parts if part[0]), key=lambda part: bool(part[1]))
     if parts and parts[0][0] == -1:  # Leading, it would need a sign of its own.
         parts[:2] = parts[1::-1] if parts[0][1] else parts[:2]
-    match parts:
-        case (level, None), (weight, Node("curve") as curve):
-            entries = ((k, decimal_sum([weight * v, level])) for k, v in entries_of(curve))
-            return piecewise(curve.op, curve.args[0], entries)
+    curves = [place for place, (_, body) in enumerate(parts) if body and body.op == CURVE]
+    if curves and parts[0][1] is None:
+        (level, _), (weight, curve) = parts[0], parts[curves[0]]
+        assert curve
+        entries = (
+            (knot, decimal_sum([weight * value, level])) for knot, value in entries_of(curve)
+        )
+        parts[curves[0]] = 1, piecewise(CURVE, curve.args[0], entries)
+        del parts[0]
     total = _scaled(*parts[0]) if parts else const(0)
     for weight, body in parts[1:]:
         is_added = weight > 0 or (body is not None and body.op in PIECEWISE)

@@ -43,6 +43,9 @@ def reworded(
         tables.append(Table(layout, range(len(rises), len(rises) + len(nodes))))
         model = group[0]._replace(term=replace(group[0].term, piece=None))
         rises += (_with_node(model, guarded(layout.guard, node), rows) for node in nodes)
+        if layout.guard:  # Its rises start from zero, so its level is a term of its own.
+            level = _with_node(model, layout.guard, rows)
+            loose.append(level._replace(term=replace(level.term, sign=0)))
     if is_law:
         loose = [_with_node(use, _unguarded(use.term.node, rows), rows) for use in loose]
     if not any(use.term.sign for use in loose):
