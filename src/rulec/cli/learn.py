@@ -61,8 +61,9 @@ def _names(values: Iterable[str], known: Collection[str]) -> list[str]:
     return [item.strip() for each in lists for item in each]
 
 
-def directions(given: dict[str, Any], table: "Table") -> dict[str, int] | None:
-    rising, falling = (_names(given[way], table.names) for way in ("increasing", "decreasing"))
+def directions(given: dict[str, Any], data: "Dataset") -> dict[str, int] | None:
+    known = [column.name for column in data.signature.columns]
+    rising, falling = (_names(given[way], known) for way in ("increasing", "decreasing"))
     if both := set(rising) & set(falling):
         raise RulecError(f"{min(both)} is given as both increasing and decreasing")
     return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
@@ -227,8 +228,8 @@ def fit(data: str, **given: Any) -> None:
 
     options = _options(given)
     check_outputs(given)
-    table, _, _, dataset = load_data(data, given, options)
-    options = replace(options, monotonic_cst=directions(given, table))
+    dataset = load_data(data, given, options).data
+    options = replace(options, monotonic_cst=directions(given, dataset))
     validation = _validation_table(dataset, given)
     started = time.perf_counter()
     with progress() as monitor:
@@ -256,7 +257,7 @@ def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None
 
     options = _options(given)
     table, target, selection, dataset = load_data(data, given, options)
-    options = replace(options, monotonic_cst=directions(given, table))
+    options = replace(options, monotonic_cst=directions(given, dataset))
     validation = _validation_table(dataset, given)
     with progress() as monitor:
         show = monitor.show

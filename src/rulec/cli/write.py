@@ -29,9 +29,9 @@ def compile_rule(rule_path: str, data: str, refit: bool, **given: Any) -> None:
     from rulec import fitting
 
     check_outputs(given)
-    table, _, _, dataset = load_data(data, given)
+    dataset = load_data(data, given).data
     rule = fitting.written_rule(rule_path, dataset)
-    deliver(fitting.adopt(rule, dataset, refit, directions(given, table)), given)
+    deliver(fitting.adopt(rule, dataset, refit, directions(given, dataset)), given)
 
 
 @click.command()

@@ -23,6 +23,7 @@ from rulec.rule.node import (
     size,
     walk,
 )
+from rulec.rule.operators import ORDERINGS
 from rulec.rule.simplify import simplify
 
 Monomial = frozenset[tuple[Node, int]]
@@ -161,7 +162,7 @@ def _without_implied(conjunction: Node) -> Node:
     """Of x > 3 and x > 5, only the second."""
 
     def implies(test: Node, other: Node) -> bool:
-        if test.op != other.op or test.op not in ("lt", "le", "gt", "ge"):
+        if test.op != other.op or test.op not in ORDERINGS:
             return False
         (left, bound), (other_left, other_bound) = test.args, other.args
         is_tighter = (bound.value > other_bound.value) == (test.op[0] == "g")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, PREFIX, POWER, ATOM = range(1, 10)
+ORDERINGS = ("lt", "le", "gt", "ge")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from rulec.arrays import Floats
 from rulec.rule import evaluate
 from rulec.rule.digits import roundings, threshold_between
 from rulec.rule.node import Node, rewrite, walk
+from rulec.rule.operators import ORDERINGS
 from rulec.rule.piecewise import PIECEWISE
 from rulec.rule.rule import CLASS, VALUE, Rule
 from rulec.search.genome.seeding import numbers_in
@@ -26,7 +27,6 @@ from rulec.search.stats.objective import Objective
 from rulec.search.stats.scan import best_threshold
 from rulec.table.dataset import Dataset
 
-_ORDERINGS = ("lt", "le", "gt", "ge")
 _UNDEFINED_NATS = 1e200  # For a row on which the rule has no value.
 _MOST_ROUNDS = 8
 
@@ -102,9 +102,9 @@ class Constants:
         evaluator = evaluate.Evaluator(rule.signature, self.data.columns, rule.functions)
         for step in rule.steps:
             for node in (node for root in step.expressions for node in walk(root)):
-                for side in (0, 1) if node.op in _ORDERINGS else ():
+                for side in (0, 1) if node.op in ORDERINGS else ():
                     if node.args[side].op == "const" and node.args[side].slot:
-                        op = node.op if side else _ORDERINGS[(_ORDERINGS.index(node.op) + 2) % 4]
+                        op = node.op if side else ORDERINGS[(ORDERINGS.index(node.op) + 2) % 4]
                         yield node.args[side].slot, evaluator(node.args[1 - side]), op
             evaluator.run(step)
 

@@ -15,8 +15,12 @@ class Spread(NamedTuple):
     is_whole: bool
 
 
+def is_whole(values: Floats) -> bool:
+    return bool((values == values.round()).all())
+
+
 def spread_of(column: Floats) -> Spread:
     known = column[np.isfinite(column)] if np.isfinite(column).any() else np.zeros(1)
     quantiles = np.quantile(known[:20_000], SHARES, method="nearest")
     quantiles[[0, -1]] = known.min(), known.max()
-    return Spread(tuple(quantiles.tolist()), bool((known == known.round()).all()))
+    return Spread(tuple(quantiles.tolist()), is_whole(known))

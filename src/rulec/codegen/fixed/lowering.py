@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache
 from itertools import count
 
 from rulec.errors import RulecError, UnfitError
-from rulec.rule.node import Node, apply, const, named, rewrite, walk
+from rulec.rule.node import Node, apply, const, joined, named, rewrite, walk
 from rulec.rule.operators import OPERATORS
 from rulec.rule.parser import parse_rule
 from rulec.rule.piecewise import PIECEWISE
@@ -86,7 +86,7 @@ def lowered(rule: Rule) -> Rule:
             )
         if node.op == "pow" and node.args[1].op == "const" and node.args[1].value in range(-8, 9):
             base, power = held(node.args[0]), int(node.args[1].value)
-            product = reduce(lambda a, b: apply("mul", a, b), [base] * abs(power), const(1))
+            product = joined("mul", [const(1), *[base] * abs(power)])
             return product if power >= 0 else apply("div", const(1), product)
         if not node.args or node.op in _NATIVE or OPERATORS[node.op].symbol:
             return node

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
 from itertools import count
 from typing import NamedTuple
 
 from rulec.codegen.fixed.scales import whole_value
 from rulec.rule.interval import Interval, bounds
-from rulec.rule.node import Node, apply, const, feature, named
+from rulec.rule.node import Node, apply, const, feature, joined, named
 from rulec.rule.operators import COMPARISON, OPERATORS
 from rulec.rule.piecewise import PIECEWISE, levels_of
 from rulec.rule.rule import VALUE, Rule, Step
@@ -27,7 +26,7 @@ class _Value(NamedTuple):
 
 def _either(*conditions: Node | None) -> Node | None:
     possible = list(dict.fromkeys(filter(None, conditions)))
-    return reduce(lambda a, b: apply("or", a, b), possible) if possible else None
+    return joined("or", possible) if possible else None
 
 
 def _unless(condition: Node | None, other: Node | None) -> Node | None:

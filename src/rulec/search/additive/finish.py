@@ -20,13 +20,12 @@ from rulec.search.additive.constraints import constraints_on
 from rulec.search.additive.linear import Design
 from rulec.search.additive.rewording import Table, reworded
 from rulec.search.additive.rounding import rounded, untied
-from rulec.search.additive.stage import Scorer, Stage
+from rulec.search.additive.stage import SAMPLE_ROWS, Scorer, Stage
 from rulec.search.additive.standard import LAW_NODES, Standard
 from rulec.search.run import Run
 from rulec.search.stats.loss import EXACT, LAW, LogLoss, RegressionLoss
 from rulec.search.stats.safety import clamping_step
 
-_SAMPLE_ROWS = 2000
 _MOST_LAW_TERMS = 2  # In one column alone. More only follow a curve that they do not know.
 
 
@@ -91,7 +90,7 @@ class Finisher(NamedTuple):
         if self.standard.is_reworded:
             uses, tables = reworded(uses, rows, self.wholes, is_law)
         if uses != stage.uses:
-            scores = design.scores(weights, slice(_SAMPLE_ROWS))
+            scores = design.scores(weights, slice(SAMPLE_ROWS))
             design = rows.design(stage._replace(uses=uses))
             weights = _matching_weights(design, scores)
         design.constraints = constraints_on(uses, design.n_outputs)

@@ -9,9 +9,11 @@ import numpy as np
 from rulec.arrays import Floats
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, apply, const, is_truth, joined, named, operands_of, replaced
+from rulec.rule.operators import ORDERINGS
 from rulec.rule.piecewise import CURVE, LOOKUP, STEPS
 from rulec.rule.signature import Signature
 
+BENDS = ("min", "max", "clamp", "abs")
 _OPERAND = named("operand")
 
 
@@ -39,11 +41,7 @@ def guarded(guard: Node | None, body: Node | None) -> Node:
 
 
 def is_cut(node: Node) -> bool:
-    return node.op in ("lt", "le", "gt", "ge") and node.args[1].op == "const"
-
-
-def is_whole(values: Floats) -> bool:
-    return bool((values == values.round()).all())
+    return node.op in ORDERINGS and node.args[1].op == "const"
 
 
 class Piece(NamedTuple):
@@ -84,7 +82,7 @@ def piece_of(term: Node, wholes: Collection[Node]) -> Piece | None:
             return node.args[0], node.args[1].value * (1 if node.op == "sub" else -1)
         return node, 0.0
 
-    is_bent = body.op in ("min", "max", "clamp", "abs") and body not in wholes
+    is_bent = body.op in BENDS and body not in wholes
     operand, origin = unshifted(body.args[0] if is_bent else body)
     if not is_bent:
         is_line = operand.op == "feature" or operand in wholes

@@ -14,7 +14,7 @@ from rulec.search.additive.terms import Term
 from rulec.search.stats.objective import Objective
 from rulec.table.dataset import Dataset
 
-_SAMPLE_ROWS = 2000
+SAMPLE_ROWS = 2000
 
 
 class Stage(NamedTuple):
@@ -43,7 +43,7 @@ class Scorer:
         self.data, self.objective, self.limits = data, objective, limits
         self.functions = tuple(functions)
         self.evaluate = Evaluator(data.signature, data.columns, functions)
-        some = [column[:_SAMPLE_ROWS] for column in data.columns]
+        some = [column[:SAMPLE_ROWS] for column in data.columns]
         self.sample = Evaluator(data.signature, some, functions)
         self._values: dict[Term, Floats] = {}
 

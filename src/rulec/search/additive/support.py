@@ -8,9 +8,8 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, const, walk
-from rulec.search.additive.pieces import Piece, split_guard
+from rulec.search.additive.pieces import BENDS, Piece, split_guard
 
-_BENDS = ("min", "max", "clamp", "abs")
 _RANKED_ROWS = 2000
 
 
@@ -39,7 +38,7 @@ class Support:
         some = values[inside][:255]
         usual = np.partition(some, len(some) // 2)[len(some) // 2]
         return self._is_enough(inside & (values != usual)) and all(
-            self._bends_hold(node, inside) for node in walk(body) if node.op in _BENDS
+            self._bends_hold(node, inside) for node in walk(body) if node.op in BENDS
         )
 
     def _bends_hold(self, node: Node, inside: Array) -> bool:

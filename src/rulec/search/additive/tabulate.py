@@ -10,7 +10,8 @@ from rulec.rule.digits import decimal_sum, shortest_near
 from rulec.rule.node import Node, apply, const, is_category
 from rulec.rule.piecewise import CURVE, LOOKUP, piecewise
 from rulec.rule.text import number_text
-from rulec.search.additive.pieces import Piece, is_whole, kind_of, knots_of
+from rulec.search.additive.pieces import Piece, kind_of, knots_of
+from rulec.table.spread import is_whole
 
 _END_ROOM = 0.02  # Of a column's range: how far past it an end knot may lie, to get fewer digits.
 

@@ -27,12 +27,13 @@ from rulec.rule.node import (
     walk,
 )
 from rulec.rule.simplify import simplify
-from rulec.search.additive.pieces import Piece, is_cut, is_whole, piece_of
+from rulec.search.additive.pieces import Piece, is_cut, piece_of
 from rulec.search.additive.standard import Standard
 from rulec.search.additive.support import Support
 from rulec.search.genome.sentence import plain_constants
 from rulec.search.stats.safety import NEAR_MARGIN, is_tame
 from rulec.table.dataset import Dataset
+from rulec.table.spread import is_whole
 
 _POLE_MARGIN = 1.0  # No pole may lie within this many ranges of a column's range.
 _LARGEST_TERM = 80

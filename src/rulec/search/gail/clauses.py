@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from rulec.arrays import Array
 from rulec.rule.evaluate import Evaluator
-from rulec.rule.node import Node, apply, chain, const, feature, label
+from rulec.rule.node import Node, apply, chain, const, feature, joined, label
 from rulec.rule.rule import CLASS, Rule, Step
 from rulec.table.dataset import Dataset
 
@@ -49,7 +48,7 @@ def test_of(conditions: Sequence[Condition]) -> Node:
         parts += [
             apply(op, feature(each.column), const(at)) for op, at in ends if math.isfinite(at)
         ]
-    return reduce(lambda left, right: apply("and", left, right), parts) if parts else const(1)
+    return joined("and", parts) if parts else const(1)
 
 
 def holds_on(condition: Condition, evaluate: Evaluator) -> Array:
