@@ -25,7 +25,10 @@ from sklearn.utils.validation import (
 from rulec import storage
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
+from rulec.budget import CPUS, USUAL_CPU, Cost
+from rulec.exporting.checks import Demands
 from rulec.exporting.files import write_export
+from rulec.exporting.limits import cost_of
 from rulec.files import PathLike
 from rulec.fitting import dataset_for, fit
 from rulec.metrics import Metrics
@@ -167,6 +170,14 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         """Rules from the smallest to the largest, each with its size and errors."""
         return list(self._fitted.front)
 
+    def costs(self, cpu: str | None = None) -> list[Cost | None]:
+        """For each of `front_`, the bytes and cycles of its int32 export, by the cost model."""
+        model = self._fitted
+        cpu = cpu or (model.budget.cpu if model.budget else USUAL_CPU)
+        if cpu not in CPUS:
+            raise RulecError(f"unknown cpu {cpu!r}; choose from {', '.join(CPUS)}")
+        return [cost_of(model.at_point(index), cpu) for index in range(len(model.front))]
+
     @property
     def interval_(self) -> tuple[float, float] | None:
         """Around the rule's estimated error."""
@@ -183,18 +194,21 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
     def export_c(
         self,
         path: PathLike,
-        type: str = "double",
+        type: str | None = None,
         probabilities: bool = False,
         header_only: bool = False,
         self_test: bool = False,
         X: Any = None,
         scores: bool = False,
+        input: Any = None,
+        like: "PathLike | _RuleEstimator | None" = None,
     ) -> list[Path]:
         """Write PATH.c and PATH.h, and return the paths. The C is checked on X, if given."""
         table = None if X is None else self._rows(X)
-        flags = (probabilities, header_only, self_test, scores)
+        old = like._fitted if isinstance(like, _RuleEstimator) else like and storage.load(like)
+        flags, demands = (probabilities, header_only, self_test, scores), Demands(table, input, old or None)
         return write_export(
-            self._fitted, path, type, *flags, table, logging.getLogger("rulec").info
+            self._fitted, path, type, *flags, demands, logging.getLogger("rulec").info
         )
 
     def save(self, path: PathLike) -> None:

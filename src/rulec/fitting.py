@@ -19,8 +19,10 @@ from rulec.arrays import Array, Floats
 from rulec.assessment import Assessment, assessed, validated, validation_rows
 from rulec.directions import by_name, directions_of
 from rulec.errors import RulecError
+from rulec.exporting.limits import within_budget
 from rulec.files import PathLike, decode, read_bytes, shipped
 from rulec.grammar.bnf import load_grammar
+from rulec.grammar.linear import uses_linear
 from rulec.jobs import working
 from rulec.limits import MAX_MODEL_BYTES
 from rulec.model import Model
@@ -34,7 +36,8 @@ from rulec.scoring import scored_model
 from rulec.search.checkpoints import Checkpoints
 from rulec.search.constants import refitted
 from rulec.search.plan import N_FOLDS, Plan
-from rulec.search.run import Monitor, Run
+from rulec.search.pricing import Pricer
+from rulec.search.run import Monitor, Outcome, Run
 from rulec.search.stats.dependence import batch_numbers
 from rulec.search.stats.detector import Detector
 from rulec.search.stats.holdout import LOG_NOTICE, MOST_SPLITS, is_found_to_be_a_log, splitter_for
@@ -90,7 +93,11 @@ def fit(
         model = search(run) if (options.restarts or 1) == 1 else _best_restart(search, run)
     if not monitor.was_cut_short:
         monitor.checkpoints.discard()
-    return replace(model, settings=_settings(options, run))
+    model = replace(model, settings=_settings(options, run))
+    if run.budget:
+        model, cost = within_budget(model)
+        monitor.report(cost)
+    return model
 
 
 def run_of(
@@ -119,10 +126,21 @@ def _n_folds(cv: object) -> int:
     return N_FOLDS if cv is None else int(cv)
 
 
-def _searched(run: Run, validation: Dataset | None, measures: bool) -> Model:
-    method = run.options.method
+def _outcome(run: Run) -> Outcome:
+    """With only the rules that fit the budget."""
+    method, grammar = run.options.method, run.options.grammar
+    if method == "additive" and uses_linear(load_grammar(grammar or "")):
+        method = "units"
     module = import_module(f"rulec.search.{method}" + ".search" * (method != "classic"))
-    outcome, held_out_by = module.search(run), run.plan.splitter.description
+    if method == "units" or not run.budget:
+        outcome: Outcome = module.search(run)
+        return outcome
+    pricer = Pricer(run)
+    return pricer.affordable(module.search(pricer.run_of_plain_rules()))
+
+
+def _searched(run: Run, validation: Dataset | None, measures: bool) -> Model:
+    outcome, held_out_by = _outcome(run), run.plan.splitter.description
     if validation is not None:
         outcome, held_out_by = validated(outcome, run, validation), "the validation table"
     model = scored_model(assessed(outcome, run), run.data, measures=measures)

@@ -1,12 +1,13 @@
 """A fitted model: the rules on its size-against-error front, and how they were made."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulec.arrays import Array, Columns, Floats
+from rulec.budget import Budget
 from rulec.errors import RulecError
 from rulec.metrics import CONFIDENCE, Metrics, Predictions, never_named, percent, summary
 from rulec.rule import evaluate
@@ -59,6 +60,12 @@ class Model:
     history: tuple[float, ...] = ()
     held_out_by: str = ""
     """How rows were held out for the estimates."""
+    checksum: str = field(default="", compare=False)
+    """Of the file that it was loaded from."""
+
+    @property
+    def budget(self) -> Budget | None:
+        return Budget.of(self.settings)
 
     @property
     def point(self) -> Point:

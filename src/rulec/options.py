@@ -6,12 +6,14 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rulec.budget import CPUS, USUAL_CPU
 from rulec.errors import RulecError, suggestion
 from rulec.limits import MAX_CODONS
 
 METHODS = ("additive", "ge", "classic", "gail")
 ORDERS = ("auto", "time", "none")
 LOSSES = ("squared", "absolute", "huber", "poisson", "log")
+BUDGET_GRAMMAR = "units"
 
 
 class Setting(NamedTuple):
@@ -45,13 +47,18 @@ class Options:
 
     method: str | None = _setting("How to search.", str, choices=METHODS)
     grammar: str | Path | None = _setting(
-        "A shipped grammar's name, or a .bnf file.",
+        "A shipped grammar's name, or a .bnf file. Under a budget, additive takes units.",
         str,
         additive="terms",
         ge="formula",
         classic="classic",
     )
     max_nodes: int | None = _setting("The largest rule to return.", int, 1)
+    max_bytes: int | None = _setting("The most flash that the int32 export may link to.", int, 1)
+    max_cycles: int | None = _setting("The most cycles that one of its predictions may take.", int, 1)
+    cpu: str | None = _setting(
+        f"Whose bytes and cycles those are; {USUAL_CPU} unless set.", str, choices=CPUS
+    )
     time_limit: float | None = _setting("Seconds after which the search stops.", float, 0)
     random_state: Any = field(
         default=0, metadata={"setting": Setting("Fixes the rule.", object, flag="seed")}
@@ -155,6 +162,10 @@ def resolved(options: Options) -> Options:
             values[name] = _number(name, values[name], setting)
         elif setting.choices:
             _check_choice(name, values[name])
+    if values["max_bytes"] or values["max_cycles"]:
+        values["cpu"] = values["cpu"] or USUAL_CPU
+        if method == "additive" and options.grammar is None:
+            values["grammar"] = BUDGET_GRAMMAR
     n_aims = sum(values[name] is not None for name in ("recall", "false_alarms"))
     if n_aims > 1:
         raise RulecError("one threshold can meet a recall or a rate of false alarms, not both")

@@ -39,6 +39,16 @@ def check_model_path(path: PathLike) -> None:
 
 def save(model: Model, path: PathLike) -> None:
     check_model_path(path)
+    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in _document(model).items())
+    write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def checksum_of(model: Model) -> str:
+    """That of its file, or of the file that saving it would write."""
+    return model.checksum or str(_document(model)["checksum"])
+
+
+def _document(model: Model) -> dict[str, Any]:
     model = model.private()
     document = {
         "format": FORMAT,
@@ -54,9 +64,7 @@ def save(model: Model, path: PathLike) -> None:
         "chosen": model.chosen,
         "front": list(map(_point_data, model.front, model.details)),
     }
-    document["checksum"] = checksum(document)
-    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
-    write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+    return document | {"checksum": checksum(document)}
 
 
 def _without_defaults(fields: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -219,6 +227,7 @@ def _model(document: dict[str, Any]) -> Model:
         _typed(document["is_weighted"], bool),
         tuple(map(_finite, document["history"])),
         _typed(document["held_out_by"], str),
+        document["checksum"],
     )
     if {column for point in model.front for column in point.rule.used_columns} != set(
         model.spreads

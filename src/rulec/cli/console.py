@@ -120,7 +120,7 @@ def progress() -> Iterator["Monitor"]:
         bar.clear()
         notice(message)
 
-    monitor = Monitor(show, lambda message: tell(f"Warning: {message}"), tell)
+    monitor = Monitor(show, lambda message: tell(f"Warning: {message}"), tell, tell)
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
         with bar:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rulec.budget import CPUS, USUAL_CPU
 from rulec.cli.console import coverage, json_option, metric_lines, notice, print_json, wrote
 from rulec.cli.tables import batches_for, reading_options, table_for
 from rulec.native.footprint import TARGETS, footprint
@@ -36,10 +37,11 @@ def _table(model: "Model", path: str, given: dict[str, Any]) -> "Table":
 @model_argument
 @point_option
 @click.option("--front", is_flag=True, help="List the size-against-error front instead.")
+@click.option("--cpu", type=click.Choice(CPUS), help="Whose bytes and cycles the front lists.")
 @click.option(
     "--as", "language", type=click.Choice(["python", "sql", "latex"]), help="Translate it."
 )
-def show(model_path: str, point: int | None, front: bool, language: str | None) -> None:
+def show(model_path: str, point: int | None, front: bool, cpu: str | None, language: str | None) -> None:
     """Print a model's rule."""
     model = open_model(model_path, point)
     if front and language:
@@ -48,12 +50,20 @@ def show(model_path: str, point: int | None, front: bool, language: str | None) 
         module = language and import_module(f"rulec.translate.{language}")
         click.echo(getattr(module, f"as_{language}", str)(model.rule))
         return
+    _list_front(model, cpu or (model.budget.cpu if model.budget else USUAL_CPU))
+
+
+def _list_front(model: "Model", cpu: str) -> None:
+    from rulec.exporting.limits import cost_of
+
     form = ".2%" if model.signature.classes else ".5g"
-    click.echo("point  nodes  training error  held-out estimate")
+    notice(f"Bytes and cycles are of the int32 export on {cpu}, by the cost model.")
+    click.echo("point  nodes  bytes   cycles  training error  held-out estimate")
     for index, (_, nodes, error, estimate) in enumerate(model.front):
+        flash, cycles = cost_of(model.at_point(index), cpu) or "--"
         held_out = "-" if estimate is None else format(estimate, form)
-        mark = "  chosen" * (index == model.chosen)
-        click.echo(f"{index:5}  {nodes:5}  {format(error, form):>14}  {held_out:>17}{mark}")
+        errors = f"{format(error, form):>14}  {held_out:>17}{'  chosen' * (index == model.chosen)}"
+        click.echo(f"{index:5}  {nodes:5}  {flash:>5}  {cycles:>7}  {errors}")
 
 
 def _inert(text: str) -> str:
@@ -149,7 +159,9 @@ def score(model_path: str, data: str, point: int | None, as_json: bool, **given:
 @click.command()
 @model_argument
 @click.option("-o", "--output", required=True, metavar="PATH/NAME", help="Write NAME.c and NAME.h.")
-@click.option("--type", "kind", type=click.Choice(["double", "float", "int32"]), default="double")
+@click.option("--type", "kind", type=click.Choice(["double", "float", "int32"]), help="double, or under a budget int32, unless set.")
+@click.option("--input", "inputs", multiple=True, metavar="COLUMN=LOW:HIGH:STEP", help="Declare an int32 input's range and step.")
+@click.option("--like", metavar="OLD_MODEL.json", help="Keep the positions, scales and codes of its export.")
 @click.option("--probabilities", is_flag=True, help="Add NAME_predict_proba.")
 @click.option("--scores", is_flag=True, help="Add the raw scores, as a detector always has.")
 @click.option("--header-only", is_flag=True, help="Put everything in NAME.h.")
@@ -163,27 +175,30 @@ def score(model_path: str, data: str, point: int | None, as_json: bool, **given:
 def export(
     model_path: str,
     output: str,
-    kind: str,
+    kind: str | None,
     data: str | None,
     targets: tuple[str, ...],
     point: int | None,
     **given: Any,
 ) -> None:
     """Write a model's rule as standalone C."""
-    from rulec.exporting.files import export_of, write_export
+    from rulec.exporting.files import export_of, usual_type, write_export
+    from rulec.exporting.checks import Demands
 
     model = open_model(model_path, point)
-    table = None if data is None else _table(model, data, given)
+    table, kind = None if data is None else _table(model, data, given), kind or usual_type(model)
+    like = None if given["like"] is None else open_model(given["like"], None)
+    demands = Demands(table, given["inputs"], like)
     flags = {name: given[name] for name in ("probabilities", "header_only", "self_test", "scores")}
     entry = "rule_predict_proba" if flags["probabilities"] else "rule_predict"
     for target in targets:
         flash, stack = footprint(
-            export_of(model, "rule", kind, flags["probabilities"], table).whole, entry, target
+            export_of(model, "rule", kind, flags["probabilities"], demands).whole, entry, target
         )
         click.echo(
             f"{target}: {flash:,} bytes of flash; at most {stack} of stack, libraries aside."
         )
-    wrote(*write_export(model, output, kind, table=table, report=notice, **flags))
+    wrote(*write_export(model, output, kind, demands=demands, report=notice, **flags))
 
 
 @click.command()

@@ -1,18 +1,21 @@
 """A rule as standalone C."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from textwrap import wrap
 from typing import NamedTuple
 
 from rulec.arrays import Floats
 from rulec.codegen.expression import REALS, Real
-from rulec.codegen.fixed.converter import MOST, scaled
-from rulec.codegen.fixed.integers import IntegerRule, to_integers
+from rulec.codegen.fixed.integers import WideRule, to_integers
+from rulec.codegen.fixed.writer import WideWriter
 from rulec.codegen.guarded import GuardedWriter
+from rulec.codegen.interface import MOST, IntegerRule, scaled
+from rulec.codegen.loops.program import LoopRule
+from rulec.codegen.loops.writer import LoopWriter
 from rulec.codegen.names import check_header_name, comment_text, string_literal, symbol_prefix
-from rulec.codegen.program import IntegerWriter, RuleWriter
-from rulec.codegen.templates import render
+from rulec.codegen.program import RuleWriter
+from rulec.codegen.templates import render, short_lines
 from rulec.errors import RulecError
 from rulec.rule.rule import Rule
 from rulec.rule.text import number_text
@@ -30,6 +33,11 @@ class Style:
     """Whether callers can get the raw scores."""
     facts: Sequence[str] = ()
     """Lines for the header's comment."""
+    checksum: str = ""
+    """The model's."""
+    kept_columns: Collection[int] = ()
+    kept_shifts: Mapping[int, int] = field(default_factory=dict)
+    """Inputs whose codes, and whose scales, the header gives even if the rule does not read them."""
     spreads: Mapping[int, Spread] = field(default_factory=dict)
     """Which int32 takes its scales from, and every type its training ranges."""
     integers: IntegerRule | None = None
@@ -73,7 +81,8 @@ def check_style(rule: Rule, style: Style) -> None:
 
 def export(rule: Rule, name: str, style: Style | None = None) -> Export:
     """`name` is the files' stem."""
-    signature, style = rule.signature.restricted(rule.used_columns), style or Style()
+    style = style or Style()
+    signature = rule.signature.restricted({*rule.used_columns, *style.kept_columns})
     check_style(rule := replace(rule, signature=signature), style)
     check_header_name(name)
     real, prefix = REALS[style.type], symbol_prefix(name)
@@ -81,7 +90,14 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
     if style.type == "int32":
         integers = style.integers or to_integers(rule, style.spreads)
         integers = replace(integers, rule=replace(integers.rule, signature=signature))
-    writer = IntegerWriter(integers, prefix) if integers else RuleWriter(rule, real, prefix)
+    writer: RuleWriter
+    if isinstance(integers, LoopRule):
+        gives_scores = style.scores or (style.probabilities and rule.has_log_odds)
+        writer = LoopWriter(integers, prefix, gives_scores)
+    elif isinstance(integers, WideRule):
+        writer = WideWriter(integers, prefix)
+    else:
+        writer = RuleWriter(rule, real, prefix)
     is_guarded = style.is_guarded and not integers
     terms: dict[str, object] = {
         "name": name,
@@ -96,11 +112,12 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
         "linkage": "static inline " * style.header_only,
         "header_only": style.header_only,
         "summary": _summary(rule, style.facts),
+        "checksum": style.checksum,
         "features": writer.features,
         "classes": writer.classes,
         "labels": [string_literal(text) for text in signature.class_names],
         "enums": writer.enums(),
-        "scales": _scales(integers, writer, style.scores) if integers else [],
+        "scales": _scales(integers, writer, style) if integers else [],
         "plain": _functions(rule, writer, style),
         "guarded": is_guarded and _functions(rule, GuardedWriter(rule, real, prefix), style),
         "why_not_float": style.why_not_float
@@ -119,20 +136,23 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
             for row in rule.shares
         ],
     }
-    source = "" if style.header_only else render("rule.c", **values)
-    return Export(rule, render("rule.h", **values), source, terms, integers)
+    values |= {"has_tables": writer.has_tables, "marks": writer.marks}
+    source = "" if style.header_only else short_lines(render("rule.c", **values))
+    return Export(rule, short_lines(render("rule.h", **values)), source, terms, integers)
 
 
 def _functions(rule: Rule, writer: RuleWriter, style: Style) -> dict[str, object]:
     body, result = writer.body()
     has_softmax = style.probabilities and rule.has_log_odds
-    scores = [writer.variable(s) for s in rule.score_names if has_softmax or style.scores]
+    zero = writer.real.literal(0)
+    is_second = has_softmax and rule.threshold and writer.infix("gt", "p[1]", zero)
     return {
         "body": body,
         "result": result,
-        "scores": ["0", *scores] if len(scores) == 1 else scores,
+        "scores": writer.scores() if has_softmax or style.scores else None,
         "softmax": writer.softmax() if has_softmax else None,
-        "likeliest": writer.infix("gt", "p[1]", "0") if has_softmax and rule.threshold else "best",
+        "likeliest": f"({is_second}) ? 1 : 0" if is_second else "best",
+        "declarations": writer.declarations,
         "definitions": writer.definitions,
     }
 
@@ -153,18 +173,17 @@ def _summary(rule: Rule, facts: Sequence[str]) -> list[str]:
 
 
 def _scales(
-    integers: IntegerRule, writer: RuleWriter, gives_scores: bool
+    integers: IntegerRule, writer: RuleWriter, style: Style
 ) -> list[tuple[str, int, str]]:
     """A macro's name, its value and a note, for each input and for the value or the scores."""
     scales = []
-    for column, shift in integers.input_shifts.items():
+    for column, shift in sorted({**style.kept_shifts, **integers.input_shifts}.items()):
         name = writer.names.new(
             writer.rule.signature.features[column].name, f"{writer.macro}_SHIFT_"
         )
-        low, high = map(number_text, integers.ranges[column])
-        whole = "whole numbers only, unscaled; " * (column in integers.whole_columns)
-        scales.append((name, shift, f"{whole}{low} to {high}"))
-    if gives_scores:
+        ends = " to ".join(map(number_text, integers.ranges.get(column, ()))) or "not read"
+        scales.append((name, shift, "whole numbers only, unscaled; " * (not shift) + ends))
+    if style.scores:
         scales.append((f"{writer.macro}_SCORE_SHIFT", integers.output_shift, "the scores"))
     if not writer.classes:
         most = f"{MOST * integers.output_unit:.6g}"

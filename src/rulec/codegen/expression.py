@@ -12,7 +12,7 @@ from rulec.errors import UnfitError
 from rulec.rule.node import Node, is_truth
 from rulec.rule.operators import ATOM, COMPARISON, OPERATORS, PREFIX, SUM
 from rulec.rule.rule import Function
-from rulec.rule.writer import Writer
+from rulec.rule.writer import Writer, wrapped
 
 _LIBM_CALL = re.compile(rf"\b({'|'.join(LIBM)})\(")
 
@@ -56,7 +56,10 @@ class CWriter(Writer):
         self.real, self.prefix, self.names = real, prefix, names
         self.functions = {function.name: function for function in functions}
         self.variables: dict[str, str] = {}
+        self.declarations: list[str] = []
         self.definitions: list[str] = []
+        self.has_tables = False
+        self.marks: set[str] = set()
         self._helpers: dict[tuple[str, str], str] = {}
 
     def leaf(self, node: Node) -> str:
@@ -67,6 +70,15 @@ class CWriter(Writer):
 
     def comment(self, text: str) -> str:
         return f"/* {comment_text(text)} */"
+
+    def branched(self, cases: list[tuple[Node | None, str]], notes: Sequence[str]) -> list[str]:
+        lines = []
+        for index, (condition, statement) in enumerate(cases):
+            test = "" if condition is None else f"if ({self.operand(condition, 't')}) "
+            note = f" {self.comment(notes[index])}" if index < len(notes) else ""
+            lines += wrapped(f"{'} else ' * (index > 0)}{test}{{{note}")
+            lines += (f"    {line}" for line in wrapped(statement))
+        return [*lines, "}"]
 
     def converted(self, node: Node, kind: str) -> tuple[str, int]:
         text, precedence = self.written(node)
@@ -92,12 +104,13 @@ class CWriter(Writer):
     ) -> str:
         """A call of a function that holds the table as a constant array, and searches it."""
         real, cells = self.real.name, list(map(self.leaf, numbers))
-        template = render("piecewise.c", kind=kind, real=real, op=self.infix)
+        macro, self.has_tables = self.prefix.upper(), True
+        template = render("piecewise.c", kind=kind, real=real, op=self.infix, macro=macro)
         parameters, _, body = template.partition("\n")
         search = self.helper(real, kind, parameters, body.rstrip())
         rows = [", ".join(cells[first : first + width]) for first in range(0, len(cells), width)]
         lines = [
-            f"    static const {real} table[{len(rows)}][{width}] = {{",
+            f"    static const {real} table[{len(rows)}][{width}] {macro}_IN_FLASH = {{",
             *(f"        {{{row}}}," for row in rows),
             "    };",
             f"    return {search}({', '.join(['a', 'table', str(len(rows)), *extra])});",
@@ -138,11 +151,16 @@ class CWriter(Writer):
             "".join(f"(void){letter}; " for letter in unused) + f"return {body};",
         )  # fmt: skip
 
+    def marked(self, mark: str, result: str) -> str:
+        """A helper's type, with whether a compiler must inline it or keep it APART."""
+        self.marks.add(mark)
+        return f"{self.prefix.upper()}_{mark} {result}"
+
     def helper(self, result: str, stem: str, parameters: str, body: str) -> str:
         """Define a function, unless it already is, and return its name."""
         if (stem, body) in self._helpers:
             return self._helpers[stem, body]
         name = self._helpers[stem, body] = self.names.new(stem, f"{self.prefix}_")
-        braced = f"\n{{\n{body}\n}}" if "\n" in body else f" {{ {body} }}"
-        self.definitions.append(f"{result} {name}({parameters}){braced}")
+        body = body if "\n" in body else f"    {body}"
+        self.definitions.append(f"{result} {name}({parameters})\n{{\n{body}\n}}")
         return name

@@ -36,13 +36,13 @@ class GuardedWriter(RuleWriter):
         if not operator.gives_truth:
             kind, body = (
                 real,
-                f"    volatile {real} left = a, right = b, result = left {operator.symbol} right;"
-                "\n    return result;",
+                f"    volatile {real} left = a;\n    volatile {real} right = b;\n"
+                f"    volatile {real} result = left {operator.symbol} right;\n    return result;",
             )
         else:
             is_nan = self._is_nan()
             unordered = f"{is_nan}(a) || {is_nan}(b)"
-            kind, body = "int", f"return {unordered} ? {int(op == 'ne')} : {operator.c};"
+            kind, body = "int", f"return ({unordered}) ? {int(op == 'ne')} : (int)({operator.c});"
         return f"{self.helper(kind, op, f'{real} a, {real} b', body)}({a}, {b})"
 
     def _is_nan(self) -> str:
@@ -59,9 +59,9 @@ class GuardedWriter(RuleWriter):
         if name.startswith(f"{self.prefix}_"):
             return name
         real, letters = self.real.name, "ab"[: len(node.args)]
-        copies = ", ".join(f"{letter}_copy = {letter}" for letter in letters)
+        copies = "".join(f"    volatile {real} {letter}_copy = {letter};\n" for letter in letters)
         operands = ", ".join(f"{letter}_copy" for letter in letters)
-        body = f"    volatile {real} {copies}, result = {name}({operands});\n    return result;"
+        body = f"{copies}    volatile {real} result = {name}({operands});\n    return result;"
         return self.helper(real, node.op, ", ".join(f"{real} {letter}" for letter in letters), body)
 
     def is_finite(self, value: str) -> str:

@@ -1,22 +1,14 @@
 """A rule's statements, inputs and names in C."""
 
-import math
 from contextlib import suppress
 from typing import NamedTuple
 
-from rulec.codegen.expression import REALS, CWriter, Real
-from rulec.codegen.fixed.converter import MOST, scaled
-from rulec.codegen.fixed.integers import IntegerRule
-from rulec.codegen.fixed.scales import BITS
+from rulec.codegen.expression import CWriter, Real
 from rulec.codegen.names import Names, comment_text
-from rulec.codegen.templates import render
 from rulec.errors import UnfitError
 from rulec.rule.node import Node
-from rulec.rule.operators import ATOM, PRODUCT
-from rulec.rule.piecewise import CURVE
 from rulec.rule.rule import CLASS, SCORE, VALUE, Rule, scored_class
 from rulec.rule.signature import TIME_PARTS
-from rulec.rule.simplify import without_unused
 from rulec.rule.text import number_text
 from rulec.table.spread import Spread
 
@@ -105,8 +97,12 @@ class RuleWriter(CWriter):
                 search = (
                     "    int best = 0;\n"
                     f"    {self.real.name} top = {SCORE}[0];\n"
-                    f"    for (int k = 1; k < {self.macro}_N_CLASSES; k++)\n"
-                    f"        if ({leads}) {{ best = k; top = {SCORE}[k]; }}\n"
+                    f"    for (int k = 1; k < {self.macro}_N_CLASSES; k++) {{\n"
+                    f"        if ({leads}) {{\n"
+                    "            best = k;\n"
+                    f"            top = {SCORE}[k];\n"
+                    "        }\n"
+                    "    }\n"
                     "    return best;"
                 )
                 name = self.helper("int", "argmax", f"const {self.real.name} *{SCORE}", search)
@@ -183,11 +179,17 @@ class RuleWriter(CWriter):
         fill = signature.fallback if column is None else signature.features[column].fill
         return f"{finite}({value}, {real.literal(fill)})"
 
+    def scores(self) -> list[str]:
+        """What each class's is, for the caller's array."""
+        names = list(map(self.variable, self.rule.score_names))
+        return [self.real.literal(0), *names] if len(names) == 1 else names
+
     def softmax(self) -> tuple[str, str]:
         """Class k's odds against the likeliest, whose score is `top`; and its share of `total`."""
         exp = self.real.library_name("exp")
-        is_behind = self.infix("le", lead := self.infix("sub", "p[k]", "top"), "0")
-        return f"k == likeliest ? 1 : {is_behind} ? {exp}({lead}) : 0", "p[k] / total"
+        zero, one = map(self.real.literal, (0, 1))
+        is_behind = self.infix("le", lead := self.infix("sub", "p[k]", "top"), zero)
+        return f"(k == likeliest) ? {one} : (({is_behind}) ? {exp}({lead}) : {zero})", "p[k] / total"
 
     def body(self) -> tuple[list[str], str]:
         """The statements, and the expression to return."""
@@ -208,58 +210,3 @@ class RuleWriter(CWriter):
         return lines, self.variable(CLASS) if self.classes else self.filled(
             self.variable(VALUE), None
         )
-
-
-class IntegerWriter(RuleWriter):
-    def __init__(self, integers: IntegerRule, prefix: str) -> None:
-        self.integers = integers
-        super().__init__(without_unused(integers.rule), REALS["int32"], prefix)
-
-    @property
-    def missing_value(self) -> str:
-        return f"{self.macro}_MISSING"
-
-    def is_missing(self, value: str) -> str:
-        return f"({value} == {self.missing_value})"
-
-    def gap_literal(self, column: int, code: float) -> str | None:
-        whole = scaled(code, self.integers.input_shifts.get(column, 0))
-        return str(whole) if abs(whole) < MOST else None
-
-    def input_literal(self, column: int, value: float) -> str:
-        return str(scaled(value, self.integers.input_shifts.get(column, 0)))
-
-    def _fixed(self, stem: str) -> str:
-        parameters, _, body = render("fixed.c", stem=stem, macro=self.macro, bits=BITS).partition(
-            "\n"
-        )
-        return self.helper("int32_t", stem, parameters, body.rstrip())
-
-    def written(self, node: Node) -> tuple[str, int]:
-        if node.op == "call" and node.name == CURVE:
-            operand, shift, *numbers = node.args
-            return self.table_call(CURVE, operand, numbers, 3, self.leaf(shift)), ATOM
-        if node.name != ">>":
-            return super().written(node)
-        value, bits = (self.operand(arg, at_least=PRODUCT) for arg in node.args)
-        return f"({value} >> {bits})", ATOM
-
-    def function_name(self, node: Node) -> str:
-        if node.op != "call":
-            return super().function_name(node)
-        return node.name if node.name == "INT32_C" else self._fixed(node.name)
-
-    def filled(self, value: str, column: int | None) -> str:
-        if column is None:
-            return value
-        inner, outer = self.integers.inner_shifts[column], self.integers.input_shifts[column]
-        fill = scaled(self.rule.signature.features[column].fill, outer)
-        return f"{self._fixed('input')}({value}, {fill}, {inner - outer})"
-
-    def softmax(self) -> tuple[str, str]:
-        add, mul, exp2, div = map(self._fixed, ("add", "mul", "exp2", "div"))
-        drop = self.integers.output_shift + 8  # From a score times log2(e) * 2**30 to 22 bits.
-        if not 0 <= drop <= 62:
-            raise UnfitError("its scores are too large or too small for probabilities")
-        power = f"{mul}({add}(p[k], -top), {scaled(1 / math.log(2), 30)}, {drop})"
-        return f"{exp2}({power} + {16 << 22})", f"{div}(p[k], total, 16)"

@@ -1,10 +1,13 @@
 """Renders the files in templates/."""
 
 from functools import cache
+from textwrap import fill
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from rulec.files import shipped
+
+_WIDTH = 100
 
 
 @cache
@@ -22,3 +25,18 @@ def _environment() -> Environment:
 
 def render(template: str, **values: object) -> str:
     return _environment().get_template(f"{template}.j2").render(values)
+
+
+def short_lines(source: str) -> str:
+    """C with its long lines broken at spaces, but for directives and those with a string."""
+
+    def broken(line: str) -> str:
+        code = line.lstrip()
+        if len(line) <= _WIDTH or code[0] == "#" or '"' in code.partition("/*")[0]:
+            return line
+        indent = " " * (len(line) - len(code) + 4)
+        return fill(
+            line, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+
+    return "\n".join(map(broken, source.split("\n")))

@@ -6,8 +6,8 @@ import numpy as np
 
 from rulec.arrays import Floats
 from rulec.codegen import single
-from rulec.codegen.fixed.integers import IntegerRule
-from rulec.exporting.agreement import Judge, Trial
+from rulec.codegen.agreement import Judge, Trial
+from rulec.codegen.interface import IntegerRule
 from rulec.rule.evaluate import predict
 from rulec.rule.text import number_text
 

@@ -3,20 +3,27 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rulec import storage
+from rulec.codegen.agreement import Judge, Predictor, Trial
 from rulec.codegen.export import Export, Style, check_style, export
 from rulec.codegen.expression import REALS
-from rulec.codegen.samples import Sample, Sampler
+from rulec.codegen.fixed.narrowing import trial_across
+from rulec.codegen.forms import pinned
+from rulec.codegen.interface import IntegerRule, Interface, passable
+from rulec.codegen.samples import Sample
 from rulec.codegen.single import predict_in_float
 from rulec.errors import RulecError, UnfitError
-from rulec.exporting.agreement import Judge, Predictor, Trial
+from rulec.exporting.alignment import Alignment
 from rulec.exporting.causes import double_cause, float_cause, integer_cause
-from rulec.exporting.narrowing import agreeing_integers, trial_across
+from rulec.exporting.declared import declared_interface
+from rulec.exporting.limits import forms_of, verified_cost
 from rulec.model import Model
 from rulec.native.elites import Elite, compile_exports
+from rulec.rule.text import number_text
 from rulec.table.schema import encode
 from rulec.table.table import Table
 
@@ -25,77 +32,116 @@ _MOST_POINTS_TRIED = 4
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
+class Demands(NamedTuple):
+    """What an export must keep to, besides Python's answers."""
+
+    table: Table | None = None
+    """The rows to check it on, in place of made-up ones."""
+    inputs: Any = None
+    """Declared ranges and steps."""
+    like: Model | None = None
+
+
 class Checked(NamedTuple):
     code: Export
     elite: Elite | None
     """The built C, if it was run."""
     notices: list[str]
+    checker: "Checker"
 
 
-def checked_export(
-    model: Model, name: str, style: Style, table: Table | None, runs: bool
-) -> Checked:
+def checked_export(model: Model, name: str, style: Style, demands: Demands, runs: bool) -> Checked:
     """`runs` says whether to build the C and run it, besides checking its arithmetic in NumPy."""
     check_style(model.rule, style)
+    if demands.inputs and style.type != "int32":
+        raise RulecError(f"only int32 inputs have a range and a step to declare, not {style.type}")
     try:
-        return Checker(model, table).checked(name, style, runs)
+        return Checker(model, demands).checked(name, style, runs)
     except UnfitError as error:
-        advice = _advice(model, style, table, runs)
+        advice = _advice(model, style, demands, runs)
+        like = ", like the earlier model" * bool(demands.like)
         raise RulecError(
-            f"this rule cannot be exported as {style.type}: {error}. {advice}"
+            f"this rule cannot be exported as {style.type}{like}: {error}. {advice}"
         ) from None
 
 
-def _advice(model: Model, style: Style, table: Table | None, runs: bool) -> str:
+def _advice(model: Model, style: Style, demands: Demands, runs: bool) -> str:
     """Only options that were tried and passed."""
 
     def passes(point: int, type: str) -> bool:
         try:
-            Checker(model.at_point(point), table).checked("rule", replace(style, type=type), runs)
+            checker = Checker(model.at_point(point), demands)
+            checker.checked("rule", replace(style, type=type), runs)
         except RulecError:
             return False
         return True
 
-    types = [type for type in reversed(REALS) if type != style.type and passes(model.chosen, type)]
-    others = (
+    is_free = not (demands.inputs or demands.like or model.budget)
+    others = (type for type in reversed(REALS) if is_free and type != style.type)
+    options = [f"--type {type}" for type in others if passes(model.chosen, type)]
+    points = (
         i for i, point in enumerate(model.front) if i != model.chosen and point.rule.used_columns
     )
-    nearest = sorted(others, key=lambda index: abs(index - model.chosen))[:_MOST_POINTS_TRIED]
+    nearest = sorted(points, key=lambda index: abs(index - model.chosen))[:_MOST_POINTS_TRIED]
     point = next((index for index in nearest if passes(index, style.type)), None)
-    options = [f"--type {type}" for type in types] + [f"--point {point}"] * (point is not None)
-    return f"Use {' or '.join(options)}" if options else "No other type passes either"
+    options += [f"--point {point}"] * (point is not None)
+    none = "No other type passes either" if is_free else "No nearby point passes either"
+    return f"Use {' or '.join(options)}" if options else none
 
 
 class Checker:
-    def __init__(self, model: Model, table: Table | None = None) -> None:
-        self.model, self.rule, self.table = model, model.rule, table
-        self.judge, self.sampler = Judge(model), Sampler(model.rule, model.spreads)
-
-    @cached_property
-    def made_up(self) -> list[Trial]:
-        return list(map(self.judge.trial, self.sampler.typical()))
+    def __init__(self, model: Model, demands: Demands = Demands()) -> None:
+        self.model, self.demands = model, demands
+        self.alignment = demands.like and Alignment(model.rule, demands.like.rule)
+        self.rule, self.spreads = model.rule, model.spreads
+        if self.alignment:
+            self.rule, positions = self.alignment.rule, self.alignment.positions
+            self.spreads = {new: model.spreads[own] for own, new in positions.items()}
+        self.forms = forms_of(model, self.rule, self.spreads)
+        self.judge, self.sampler = self.forms.judge, self.forms.sampler
 
     @cached_property
     def trials(self) -> list[Trial]:
-        if self.table is None:
-            return self.made_up
-        columns = encode(self.table, self.rule.signature, self.rule.used_columns)
+        if (table := self.demands.table) is None:
+            return self.forms.made_up
+        columns = encode(table, self.model.signature, self.model.rule.used_columns)
         columns = [column.astype(np.float64, copy=False) for column in columns]
+        columns = self.alignment.columns(columns) if self.alignment else columns
         return [self.judge.trial(Sample(columns, "given"), is_made_up=False)]
 
-    def checked(self, name: str, style: Style, runs: bool) -> Checked:
-        model, trials, notices = self.model, self.trials, []
+    def _described(self, style: Style) -> Style:
+        model, like = self.model, self.demands.like
         made = ", ".join(f"{key} {value}" for key, value in model.settings.items())
-        style = replace(style, facts=[*model.facts(), f"Made with {made}."], spreads=model.spreads)
-        style = replace(style, scores=style.scores or model.positive is not None)
+        facts = [*model.facts(), f"Made with {made}."]
+        if like:
+            facts += [f"Its positions, scales and codes keep those of {storage.checksum_of(like)}."]
+        return replace(
+            style,
+            facts=facts,
+            checksum=storage.checksum_of(model),
+            spreads=self.spreads,
+            scores=style.scores or model.positive is not None,
+            kept_columns=like.rule.used_columns if like else (),
+        )
+
+    def checked(self, name: str, style: Style, runs: bool) -> Checked:
+        trials, notices = self.trials, []
+        has_extras = style.probabilities or (style.scores and self.model.positive is None)
+        style = self._described(style)
         cause: Cause = double_cause
+        if self.alignment and (new := ", ".join(map(self._name, self.alignment.new_inputs))):
+            notices.append(f"Inputs that the earlier export did not read: {new}.")
         if style.type == "int32":
-            integers = agreeing_integers(self.judge, self.sampler, self.made_up)
+            integers = self._integers()
             style, cause = replace(style, integers=integers), partial(integer_cause, integers)
+            style = replace(style, kept_shifts=self._interface.input_shifts)
             trials = [*trials, trial_across(integers, self.judge, self.sampler)]
             self._verify(trials, integers.predict, cause)
             if whole := ", ".join(map(self._name, integers.whole_columns)):
-                notices.append(f"Inputs that take whole numbers only, as in training: {whole}.")
+                notices.append(f"Inputs that take whole numbers only: {whole}.")
+            if self.model.budget:
+                extras = " Scores and probabilities come on top of that." * has_extras
+                notices.append(verified_cost(self.forms, integers) + extras)
         elif style.type == "float":
             self._verify_in_float(trials)
             cause = float_cause
@@ -104,14 +150,47 @@ class Checker:
             notices.append(f"It will not compile where double has 32 bits, as on AVR: {reason}.")
         code = export(self.rule, name, style)
         if not runs:
-            return Checked(code, None, notices)
+            return Checked(code, None, notices, self)
         (elite,) = compile_exports([code])
         self._verify(trials, elite, cause)
         first = trials[0]
         rows = f"{len(first.expected):,} rows {first.sample.description}"
         across = ", and it agrees across the declared ranges" * trials[-1].is_wide
         summary = self.judge.summary(first, elite(first.sample.columns))
-        return Checked(code, elite, [f"Built and run on {rows}: {summary}{across}.", *notices])
+        return Checked(code, elite, [f"Built and run on {rows}: {summary}{across}.", *notices], self)
+
+    @cached_property
+    def _interface(self) -> Interface:
+        """A declaration holds for the earlier export too."""
+        declared = declared_interface(self.demands.inputs, self.rule.signature)
+        if not (like := self.demands.like):
+            return declared
+        count = len(like.signature.features)
+        own = ({c: v for c, v in each.items() if c < count} for each in declared[:2])
+        old = forms_of(like).best(Interface(*own))
+        kept = pinned(old, declared)
+        return kept._replace(input_shifts={**kept.input_shifts, **declared.input_shifts})
+
+    def _check_room(self, column: int) -> None:
+        interface, name = self._interface, self._name(column)
+        fill, quantiles = self.rule.signature.features[column].fill, self.spreads[column].quantiles
+        if column in interface.ranges:
+            if not (ends := interface.ranges[column])[0] <= fill <= ends[1]:
+                span = " to ".join(map(number_text, ends))
+                raise UnfitError(f"{name} is typically {number_text(fill)}, outside of {span}")
+        elif (shift := interface.input_shifts.get(column)) is not None:
+            largest = max(map(abs, quantiles))
+            if largest > passable(shift)[1]:
+                raise UnfitError(f"{name} reaches {largest:g}, too much for a shift of {shift}")
+
+    def _integers(self) -> IntegerRule:
+        """The user's rows may call for a finer form, but never for other scales."""
+        for column in self.rule.filled_columns:
+            self._check_room(column)
+        integers = self.forms.best(self._interface)
+        if self.demands.table is None or self.forms.agrees(integers, self.trials):
+            return integers
+        return self.forms.best(pinned(integers, self._interface), self.trials)
 
     def _name(self, column: int) -> str:
         return self.rule.signature.features[column].name
@@ -123,7 +202,7 @@ class Checker:
 
     def _verify_in_float(self, trials: list[Trial]) -> None:
         for column in self.rule.filled_columns:
-            largest = max(map(abs, self.model.spreads[column].quantiles))
+            largest = max(map(abs, self.spreads[column].quantiles))
             if largest > _LARGEST_FLOAT:
                 name = self._name(column)
                 raise UnfitError(f"{name} reaches {largest:g}, which does not fit a float")
@@ -134,7 +213,7 @@ class Checker:
     def _why_not_float(self) -> str:
         """By the made-up rows alone, so that one model always gives the same C."""
         try:
-            self._verify_in_float(self.made_up)
+            self._verify_in_float(self.forms.made_up)
         except UnfitError as error:
             return str(error)
         return ""

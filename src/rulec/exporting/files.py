@@ -6,12 +6,11 @@ from pathlib import Path
 from rulec.codegen.export import MARK, Export, Style
 from rulec.codegen.names import check_header_name
 from rulec.errors import RulecError
-from rulec.exporting.checks import checked_export
+from rulec.exporting.checks import Demands, checked_export
 from rulec.exporting.self_test import self_test_source
 from rulec.files import PathLike, check_replaceable, write_together
 from rulec.model import Model
 from rulec.native.compiler import find_compiler
-from rulec.table.table import Table
 
 
 def export_paths(path: PathLike, endings: tuple[str, ...] = (".c", ".h")) -> list[Path]:
@@ -28,24 +27,28 @@ def export_paths(path: PathLike, endings: tuple[str, ...] = (".c", ".h")) -> lis
 
 
 def export_of(
-    model: Model, name: str, type: str, probabilities: bool = False, table: Table | None = None
+    model: Model, name: str, type: str, probabilities: bool = False, demands: Demands = Demands()
 ) -> Export:
     """Checked, though not built."""
-    return checked_export(model, name, Style(type, probabilities), table, runs=False).code
+    return checked_export(model, name, Style(type, probabilities), demands, runs=False).code
+
+
+def usual_type(model: Model) -> str:
+    return "int32" if model.budget else "double"
 
 
 def write_export(
     model: Model,
     path: PathLike,
-    type: str = "double",
+    type: str | None = None,
     probabilities: bool = False,
     header_only: bool = False,
     self_test: bool = False,
     scores: bool = False,
-    table: Table | None = None,
+    demands: Demands = Demands(),
     report: Callable[[str], None] = lambda _message: None,
 ) -> list[Path]:
-    """The C is first checked on `table`, or else on made-up rows."""
+    """The C is first checked against Python."""
     endings = (".c",) * (not header_only) + (".h",) + ("_test.c",) * self_test
     paths = dict(zip(endings, export_paths(path, endings), strict=True))
     try:
@@ -54,13 +57,14 @@ def write_export(
         if self_test:
             raise RulecError("a self-test needs a C compiler; install one, or set CC") from None
         has_compiler = False
-    style = Style(type, probabilities, header_only, scores)
-    code, elite, notices = checked_export(model, paths[".h"].stem, style, table, has_compiler)
+    style = Style(type or usual_type(model), probabilities, header_only, scores)
+    name = paths[".h"].stem
+    code, elite, notices, checker = checked_export(model, name, style, demands, has_compiler)
     unbuilt = "The C was not run, since there is no C compiler. Its arithmetic passes in NumPy."
     for notice in notices if elite else [unbuilt, *notices]:
         report(notice)
     texts = {".c": code.source, ".h": code.header}
     if self_test and elite:
-        texts["_test.c"] = self_test_source(model, elite)
+        texts["_test.c"] = self_test_source(checker, elite)
     write_together({file: texts[ending] for ending, file in paths.items()})
     return list(paths.values())

@@ -4,24 +4,23 @@ import numpy as np
 
 from rulec.arrays import Array
 from rulec.codegen.expression import REALS
-from rulec.codegen.fixed.converter import MISSING
-from rulec.codegen.samples import Sample, Sampler, joined
+from rulec.codegen.interface import MISSING
+from rulec.codegen.samples import Sample, joined
 from rulec.codegen.single import predict_in_float
 from rulec.codegen.templates import render
-from rulec.exporting.agreement import Judge
-from rulec.model import Model
+from rulec.exporting.checks import Checker
 from rulec.native.elites import Elite
 
 _FULL_ROWS = 8
 _GAP = 2.0**127  # Stands for a gap in the table of rows. Every type holds it exactly.
 
 
-def self_test_source(model: Model, elite: Elite) -> str:
-    code, rule = elite.code, model.rule
+def self_test_source(checker: Checker, elite: Elite) -> str:
+    code, rule = elite.code, checker.rule
     real = REALS[str(code.terms["real"]).removesuffix("_t")]
     is_exact = rule.signature.classes or code.integers
-    sample = joined(*Sampler(rule, model.spreads).typical())
-    tolerance = 0 if is_exact else _tolerance(model, elite(sample.columns))
+    sample = joined(*checker.sampler.typical())
+    tolerance = 0 if is_exact else _tolerance(checker.judge.tolerance, elite(sample.columns))
     full = _steady(elite, sample, tolerance)
     chosen = [full.rows(_spread_rows(elite(full.columns), len(rule.signature.classes)))]
     used = rule.used_columns
@@ -54,9 +53,8 @@ def self_test_source(model: Model, elite: Elite) -> str:
     )
 
 
-def _tolerance(model: Model, answers: Array) -> float:
+def _tolerance(tolerance: float, answers: Array) -> float:
     """What the export itself is held to, or less where the answers vary less than that."""
-    tolerance = Judge(model).tolerance
     spread = float(np.subtract(*np.quantile(answers / 2, [0.9, 0.1])))
     return float(f"{min(tolerance, 0.01 * spread) or tolerance:.2g}")
 

@@ -28,9 +28,13 @@ class Footprint(NamedTuple):
     """Bytes, if every one of the source's own functions were active at once."""
 
 
+def has_cross_compiler(target: str) -> bool:
+    return bool(shutil.which(f"{TARGETS[target][0]}-gcc"))
+
+
 def cross_command(target: str) -> list[str]:
     tools, *flags = TARGETS[target]
-    if not shutil.which(f"{tools}-gcc"):
+    if not has_cross_compiler(target):
         raise RulecError(f"measuring for {target} needs {tools}-gcc, which is not installed")
     return [
         f"{tools}-gcc",

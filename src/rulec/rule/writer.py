@@ -1,7 +1,7 @@
 """Expressions and steps as infix text. Each language differs only in the hooks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rulec.rule.node import Node, branches, leads_with_minus, negated
 from rulec.rule.operators import AND, ATOM, CHOICE, COMPARISON, OPERATORS, OR, PREFIX, SUM
@@ -85,27 +85,27 @@ class Writer(ABC):
         if step.adds and leads_with_minus(step.value):
             step, assign = step._replace(value=negated(step.value)), f"{assign[:-2]}-="
         if step.guard is not None:
-            return wrapped(f"{self._test(step.guard)}{assign} {self.operand(step.value)};")
+            return self.branched([(step.guard, f"{assign} {self.operand(step.value)};")], ())
         pairs, otherwise = branches(step.value)
         is_short = len(pairs) == 1 and not otherwise.args and not pairs[0][1].args
         if not pairs or (is_short and not step.notes):
             return wrapped(f"{declaration}{assign} {self.operand(step.value)};")
-        lines = [
-            f"{'else ' * (index > 0)}{self._test(condition)}{assign} {self.operand(value)};"
-            for index, (condition, value) in enumerate(pairs)
-        ]
-        lines.append(f"else {assign} {self.operand(otherwise)};")
-        by_branch = [wrapped(line) for line in lines]
-        for branch, note in zip(by_branch, step.notes, strict=False):
-            branch[-1] += f"  {self.comment(note)}"
+        values: list[tuple[Node | None, Node]] = [*pairs, (None, otherwise)]
+        cases = [(condition, f"{assign} {self.operand(value)};") for condition, value in values]
         declared = [f"{declaration}{self.variable(step.name)};"] if declaration else []
-        return declared + [line for branch in by_branch for line in branch]
+        return declared + self.branched(cases, step.notes)
+
+    def branched(self, cases: list[tuple[Node | None, str]], notes: Sequence[str]) -> list[str]:
+        """An if / else-if chain of statements. A last `else` has no condition."""
+        lines = []
+        for index, (condition, statement) in enumerate(cases):
+            test = "" if condition is None else f"if ({self.operand(condition, 't')}){_BREAK}"
+            lines += wrapped(f"{'else ' * (index > 0)}{test}{statement}")
+            lines[-1] += f"  {self.comment(notes[index])}" if index < len(notes) else ""
+        return lines
 
     def comment(self, text: str) -> str:
         return f"// {text}"
-
-    def _test(self, condition: Node) -> str:
-        return f"if ({self.operand(condition, 't')}){_BREAK}"
 
 
 def _kept_whole(text: str) -> str:

@@ -39,6 +39,7 @@ _LARGE_STANDARD_ERRORS = 0.1  # So few folds leave a real gain within half of on
 _CHANCE_NATS_PER_NODE = 1.5  # So a column must have odds of two thousand to one.
 _SUPPORT_ROWS = 5, 30  # Between these, a third of the root of the rows.
 _KNOTS = 16, 40  # From two lines of text to five. Between these, half the root of the rows.
+_DESCENT_STEPS, _STEPS_PER_ROOT_ROW = (120, 700), 6
 _RACE_ROWS = 2048  # On which candidates are ranked; twice this where there is one score.
 _LEAST_RACE_SAVING = 1.75  # A sample that saves less is not worth gathering.
 
@@ -121,6 +122,13 @@ class Plan:
     def term_generations(self) -> int:
         """On few rows, a longer search for each term only finds more noise."""
         return 6 if self._is_large else 3
+
+    @property
+    def descent_steps(self) -> int:
+        """That tell one structure of units from another. More rows have more to teach."""
+        return int(np.clip(_STEPS_PER_ROOT_ROW * math.sqrt(len(self.data)), *_DESCENT_STEPS))
+
+    least_taught_rows = _TAUGHT_ROWS[0]
 
     @property
     def least_rows(self) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple, TypeVar
 
+from rulec.budget import Budget
 from rulec.jobs import run_jobs
 from rulec.limits import MAX_NODES
 from rulec.options import Options
@@ -29,6 +30,8 @@ class Monitor:
     warn: Callable[[str], None] = lambda _message: None
     tell: Callable[[str], None] = lambda _message: None
     """Called with a notice of something that was decided for the user."""
+    report: Callable[[str], None] = lambda _message: None
+    """Called with a fact that was asked for, and that the model does not keep."""
     deadline: float = inf
     is_interrupted: bool = False
     was_cut_short: bool = False
@@ -91,6 +94,10 @@ class Run(NamedTuple):
     def data(self) -> Dataset:
         """Every row. The plan has those to search on."""
         return self.plan.whole
+
+    @property
+    def budget(self) -> Budget | None:
+        return Budget.of(vars(self.options))
 
     @property
     def max_nodes(self) -> int:

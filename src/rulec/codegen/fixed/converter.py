@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rulec.codegen.fixed.scales import BITS, Scales, family, shift_for
+from rulec.codegen.interface import MOST, scaled
 from rulec.errors import UnfitError
 from rulec.rule.node import Node, apply, const, is_truth, named
 from rulec.rule.operators import COMPARISON, OPERATORS
 from rulec.rule.piecewise import CURVE, LOOKUP, PIECEWISE, entries_of, piecewise
 from rulec.rule.rule import CLASS, Step
 
-MOST, MISSING = 2**31 - 1, -(2**31)
 LOG_SHIFT, SINE_SHIFT = 22, 29
 
 
@@ -28,10 +28,6 @@ class Fixed(NamedTuple):
     @property
     def fits(self) -> bool:
         return self.low >= -MOST and self.high <= MOST
-
-
-def scaled(value: float, shift: int) -> int:
-    return max(-MOST, min(round(Fraction(value) * Fraction(2) ** shift), MOST))
 
 
 def _literal(value: float, shift: int) -> Fixed:

@@ -1,4 +1,4 @@
-"""A rule turned into integers, and what that program answers."""
+"""A rule turned into statements on 32-bit integers, and what that program answers."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from rulec.arrays import Array, Columns, Floats
-from rulec.codegen.fixed.converter import LOG_SHIFT, MISSING, MOST, SINE_SHIFT, Converter, scaled
+from rulec.codegen.fixed.converter import LOG_SHIFT, SINE_SHIFT, Converter
 from rulec.codegen.fixed.lowering import lowered
 from rulec.codegen.fixed.ranges import Ranges, clamped, widest_ranges
 from rulec.codegen.fixed.scales import BITS, Scales
 from rulec.codegen.fixed.undefined import with_explicit_poles
+from rulec.codegen.interface import MOST, IntegerRule, Interface, passable, scaled
 from rulec.codegen.samples import Sampler
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, named, rewrite
@@ -22,37 +23,10 @@ from rulec.table.spread import Spread
 
 
 @dataclass(frozen=True)
-class IntegerRule:
-    rule: Rule
-    """Its constants are whole, and its calls are of the helpers."""
-    input_shifts: dict[int, int]
-    """As the caller passes each numeric input: 0 for whole numbers."""
+class WideRule(IntegerRule):
+    """Its rule's constants are whole, and its calls are of the helpers."""
+
     inner_shifts: dict[int, int]
-    ranges: Ranges
-    output_shift: int
-    """Of a regression's value, or of a classifier's scores."""
-    coarsest: str
-    """The term that keeps the fewest bits."""
-
-    @property
-    def output_unit(self) -> float:
-        return 1 if self.rule.signature.classes else math.ldexp(1, -min(self.output_shift, 1000))
-
-    @property
-    def whole_columns(self) -> list[int]:
-        return [column for column, shift in self.input_shifts.items() if not shift]
-
-    def quantised(self, column: int, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            whole = np.ldexp(values, self.input_shifts.get(column, 0)).round().clip(-MOST, MOST)
-        return np.where(np.isfinite(values), whole, MISSING)
-
-    def rounded(self, column: int, values: Floats) -> Floats:
-        """The nearest values that the export tells apart."""
-        if column not in self.ranges:
-            return values
-        whole = self.quantised(column, values.clip(*self.ranges[column]))
-        return np.where(np.isfinite(values), np.ldexp(whole, -self.input_shifts[column]), np.nan)
 
     def predict(self, columns: Columns) -> Array:
         """What the C answers, but for the last bits of its series. This needs no compiler."""
@@ -60,11 +34,10 @@ class IntegerRule:
         features = list(signature.features)
         for column, inner in self.inner_shifts.items():
             outer, values = self.input_shifts[column], np.asarray(columns[column], np.float64)
-            whole = np.ldexp(self.quantised(column, values), inner - outer).clip(
-                -(2**BITS), 2**BITS
-            )
+            whole = np.floor(np.ldexp(self.quantised(column, values), inner - outer))
+            whole = whole.clip(-(2**BITS), 2**BITS)
             inputs[column] = np.where(np.isfinite(values), whole, np.nan)
-            fill = scaled(features[column].fill, outer) << (inner - outer)
+            fill = math.floor(math.ldexp(scaled(features[column].fill, outer), inner - outer))
             features[column] = replace(features[column], fill=float(fill))
         machine = _Machine(replace(signature, features=tuple(features)), inputs)
         for step in self.rule.steps:
@@ -108,26 +81,35 @@ class _Machine(Evaluator):
 
 
 def to_integers(
-    rule: Rule, spreads: Mapping[int, Spread], ranges: Ranges | None = None
-) -> IntegerRule:
+    rule: Rule,
+    spreads: Mapping[int, Spread],
+    ranges: Ranges | None = None,
+    interface: Interface = Interface(),
+) -> WideRule:
     """`ranges` are the widest that keep clear of poles, unless given."""
     own_names, rule = {step.name for step in rule.steps}, lowered(rule)
     ranges = widest_ranges(rule, spreads) if ranges is None else ranges
+    ranges = {column: interface.ranges.get(column, ends) for column, ends in ranges.items()}
     sampler = Sampler(rule, spreads)
     rule = with_explicit_poles(clamped(rule, spreads, ranges), ranges)
     scales = Scales(rule, spreads, sampler.independent(), sampler.across(ranges))
+    output = SCORE if rule.signature.classes else VALUE
+    if interface.output_shift is not None and output in scales.variables:
+        scales.variables[output] = interface.output_shift
     converter = Converter(scales)
     steps = tuple(map(converter.step, rule.steps, scales.by_step))
     outer = {c: 0 if spreads[c].is_whole and q >= 0 else q for c, q in scales.inputs.items()}
-    output = scales.variables.get(SCORE if rule.signature.classes else VALUE, 0)
-    ranges = {column: ranges[column] for column in outer}
-    return IntegerRule(
+    outer = {column: interface.input_shifts.get(column, own) for column, own in outer.items()}
+    if any(not -BITS <= scales.inputs[column] - shift <= BITS for column, shift in outer.items()):
+        raise UnfitError("an input's scale is far from that of its values")
+    held = {c: np.clip(ranges[c], *passable(shift)).tolist() for c, shift in outer.items()}
+    return WideRule(
         replace(rule, steps=steps),
         outer,
-        scales.inputs,
-        ranges,
-        output,
+        {column: (low, high) for column, (low, high) in held.items()},
+        scales.variables.get(output, 0),
         _shortest_text(scales.coarsest(), rule, own_names),
+        scales.inputs,
     )
 
 

@@ -81,7 +81,7 @@ _Weighted = tuple[float, Node | None]
 """None stands for one."""
 
 
-def _scaled(weight: float, body: Node | None) -> Node:
+def times(weight: float, body: Node | None) -> Node:
     """weight * a * b / c, written from left to right so that it needs no brackets."""
     if body is None:
         return const(weight)
@@ -89,11 +89,13 @@ def _scaled(weight: float, body: Node | None) -> Node:
         return piecewise(
             body.op, body.args[0], [(k, float(f"{weight * v:.15g}")) for k, v in entries_of(body)]
         )
+    if body.op == "const":
+        return const(float(f"{weight * body.value:.15g}"))
     if body.op not in ("mul", "div"):
-        return const(weight) if body == const(1) else simplify(apply("mul", const(weight), body))
+        return simplify(apply("mul", const(weight), body))
     left, right = body.args
     factors = operands_of("mul", right) if body.op == "mul" else [right]
-    return simplify(joined(body.op, [_scaled(weight, left), *factors]))
+    return simplify(joined(body.op, [times(weight, left), *factors]))
 
 
 def _total(parts: Sequence[_Weighted]) -> Node:
@@ -110,11 +112,11 @@ def _total(parts: Sequence[_Weighted]) -> Node:
         )
         parts[curves[0]] = 1, piecewise(CURVE, curve.args[0], entries)
         del parts[0]
-    total = _scaled(*parts[0]) if parts else const(0)
+    total = times(*parts[0]) if parts else const(0)
     for weight, body in parts[1:]:
         is_added = weight > 0 or (body is not None and body.op in PIECEWISE)
         total = apply(
-            "add" if is_added else "sub", total, _scaled(weight if is_added else -weight, body)
+            "add" if is_added else "sub", total, times(weight if is_added else -weight, body)
         )
     return total
 

@@ -81,6 +81,11 @@ class Growth:
     def best_size(self) -> int:
         return self.curve.cheapest()
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it would have ended where it did without a limit."""
+        return self.patience * self.best_size + self.slack <= self.most
+
     def with_folds(self, folds: list[Fold]) -> "Growth":
         """Joined by others that are fully grown."""
         growth = Growth([*self.folds, *folds], self.penalty, self.patience, self.most)

@@ -12,8 +12,11 @@ from numpy.random import Generator
 from rulec.arrays import Floats
 from rulec.errors import RulecError
 from rulec.grammar.bnf import load_grammar
+from rulec.grammar.linear import LINEAR
 from rulec.limits import MAX_NODES
 from rulec.native.kernel import Library
+from rulec.options import BUDGET_GRAMMAR
+from rulec.rule.rule import Rule
 from rulec.rule.node import columns_in, walk
 from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
 from rulec.search.additive.costs import Limit
@@ -50,13 +53,13 @@ _PLAIN, _RICH = "terms", "rich-terms"
 _LAW_GENERATIONS = 6  # A law is found whole or not at all, so it takes a longer search.
 _LAW_SEARCH_NODES = 110  # A sum may sprawl before it finds the terms that replace the rest.
 _PATIENCE = 1.25
-_FRONT_POINTS = 24
+_FRONT_POINTS, _SKETCH_POINTS = 24, 4
 _OPTIMISM = 0.3  # The share of a term's extra description that it gains on noisy rows by chance.
 _SPARE_NODES = 9  # A step past the size may remove terms and come back within it.
 
 
 def search(run: Run) -> Outcome:
-    return _Search(run).outcome()
+    return SumSearch(run).outcome()
 
 
 class _Final(NamedTuple):
@@ -77,7 +80,7 @@ class _Vocabulary(NamedTuple):
     limit: Limit
 
 
-class _Search:
+class SumSearch:
     def __init__(self, run: Run) -> None:
         self.run, self.plan, self.monitor, self.data = run, run.plan, run.monitor, run.plan.data
         self.rng = np.random.default_rng(run.seed)
@@ -95,33 +98,52 @@ class _Search:
         run, grammar = self.run, load_grammar(name)
         run = run._replace(options=replace(run.options, grammar=name))
         is_smooth = bool(run.options.smooth)
-        tables = tables_for(run, {**self.symbols, **BLOCK_SYMBOLS}, JUMP_SYMBOLS * is_smooth)
+        tables = tables_for(run, {**self.symbols, **BLOCK_SYMBOLS, LINEAR: []}, JUMP_SYMBOLS * is_smooth)
         if any(node.op == "label" for node in tables.inputs):
             raise RulecError(f"{grammar.name} describes whole rules, not terms; use the ge method")
-        is_own = grammar.is_shipped and grammar.name in (_PLAIN, _RICH)
-        is_plain = is_own and grammar.name == _PLAIN
+        is_own = grammar.is_shipped and grammar.name in (_PLAIN, BUDGET_GRAMMAR, _RICH)
+        is_plain = is_own and grammar.name != _RICH
         standard = Standard(
             self.plan.least_rows, self.plan.most_knots, is_own, is_plain, is_smooth, run.directions
         )
         limit = Limit(run.max_nodes, self.data.n_classes, run.reserved_nodes)
         return _Vocabulary(library_for(run, tables), standard, limit)
 
-    def outcome(self) -> Outcome:
+    def _folds(self, name: str, progress: float, most: float = math.inf) -> Growth:
+        terms = self.terms
+        if can_teach(self.plan, self.splits):  # Its members may be as large as they like.
+            terms = terms._replace(limit=terms.limit._replace(max_nodes=MAX_NODES))
+        return self._searched(name, terms, self.splits, 0, progress, most)
+
+    def probe(self, most_nodes: int) -> Growth:
+        return self._folds("probe", 0.3, most_nodes)
+
+    def rules_of(self, probe: Growth, nodes: float) -> list[Rule]:
+        """One for each fold, from its own rows; or none."""
+        rules = [
+            self._finisher(self._scorer(split.train)).rule(fold.best_within(nodes))
+            for fold, split in zip(probe.folds, self.splits, strict=True)
+        ]
+        return list(filter(None, rules)) if all(rules) else []
+
+    def sketch(self, probe: Growth) -> Outcome:
+        """A few of its first fold's rules, for a front on which others will be chosen."""
+        return self._front(self._unrefitted(probe), _SKETCH_POINTS)
+
+    def _unrefitted(self, growth: Growth) -> _Final:
+        curve = Curve(growth.curve.trials, growth.penalty, self.terms.limit.room())
+        return _Final(growth.folds[0].stepwise.stages, self._scorer(self.data), curve, curve.chosen)
+
+    def outcome(self, probe: Growth | None = None) -> Outcome:
+        """A `probe` that its limit did not stop stands in for the folds."""
         has_teacher = can_teach(self.plan, self.splits)
-        # A teacher's members may be as large as they like.
-        terms = (
-            self.terms._replace(limit=self.terms.limit._replace(max_nodes=MAX_NODES))
-            if has_teacher
-            else self.terms
-        )
-        growth = self._searched("folds", terms, self.splits, 0, 0.45 if has_teacher else 0.7)
-        if self.terms.standard.is_plain and (
-            rich := self._law(growth, 0.45 if has_teacher else 0.7)
-        ):
+        is_whole = probe and (probe.is_whole or self.monitor.should_stop())
+        end = 0.45 if has_teacher else 0.7
+        growth = probe if probe and is_whole else self._folds("folds", end)
+        if self.terms.standard.is_plain and (rich := self._law(growth, end)):
             growth, has_teacher = rich, False
         folds, curve = growth.folds, growth.curve
-        allowed = Curve(curve.trials, curve.penalty, self.terms.limit.room())
-        final = _Final(folds[0].stepwise.stages, self._scorer(self.data), allowed, allowed.chosen)
+        allowed = (final := self._unrefitted(growth)).curve
         if self.plan.refits and not self.monitor.should_stop():
             law = allowed.of_law()
             lesson = self._lesson(folds, curve) if has_teacher and not law else None
@@ -179,10 +201,10 @@ class _Search:
         return Stepwise(builder, objective, terms.library, effort, terms.limit, rng, dependence)
 
     def _searched(
-        self, name: str, terms: _Vocabulary, splits: list[Split], start: float, end: float
+        self, name: str, terms: _Vocabulary, splits: list[Split], start: float, end: float, most: float = math.inf
     ) -> Growth:
         rngs = self.rng.spawn(len(splits))
-        most = _LAW_SEARCH_NODES if terms.standard != self.terms.standard else math.inf
+        most = _LAW_SEARCH_NODES if terms.standard != self.terms.standard else most
 
         def fresh() -> Growth:
             folds = [
@@ -262,12 +284,15 @@ class _Search:
         picked = Curve(curve.trials, penalty, curve.sizes[-1]).pick(sizes, errors, errors[0], size)
         return _Final(stepwise.stages, rows, curve, int(sizes[picked]))
 
-    def _front(self, final: _Final) -> Outcome:
+    def _finisher(self, rows: Scorer) -> Finisher:
+        wholes = wholes_of(self.terms.library.tables)
+        return Finisher(self.run, rows, self.terms.standard, wholes, self.rng)
+
+    def _front(self, final: _Final, n_points: int = _FRONT_POINTS) -> Outcome:
         stages, sizes = final.stages, [0.0, final.size, min(final.size, self.terms.limit.room())]
         if not self.monitor.should_stop():
-            sizes += list(np.geomspace(4, max(4, *(s.nodes for s in stages)) + 0.5, _FRONT_POINTS))
-        wholes = wholes_of(self.terms.library.tables)
-        finisher = Finisher(self.run, final.rows, self.terms.standard, wholes, self.rng)
+            sizes += list(np.geomspace(4, max(4, *(s.nodes for s in stages)) + 0.5, n_points))
+        finisher = self._finisher(final.rows)
         candidates: list[Candidate] = []
         chosen = 0
         for index in dict.fromkeys(best_stages(stages, np.sort(sizes)).tolist()):

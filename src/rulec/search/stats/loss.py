@@ -53,6 +53,10 @@ class Loss(ABC):
     def evaluate(self, scores: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Slopes]:
         """Each row's loss in nats, and the derivatives of their weighted sum."""
 
+    def gradient(self, scores: Floats, targets: Floats) -> Floats:
+        """Of each row's loss where the noise is 1. Rows may have any number of axes."""
+        return self.expected(scores) - targets
+
     @property
     def link_nodes(self) -> int:
         """What it takes to turn a sum of terms into an output."""
@@ -251,6 +255,11 @@ class Huber(RegressionLoss):
         losses = self.slope * (sizes**2 / reach + reach - self.knee) / 2
         precision = weights * (self.slope / self.noise) / reach
         return losses[0], Slopes(errors * precision, precision)
+
+    def gradient(self, scores: Floats, targets: Floats) -> Floats:
+        deviation = math.sqrt(self.noise)
+        errors = (scores - targets).clip(-self.knee * deviation, self.knee * deviation)
+        return errors * (self.slope / self.knee)
 
     def errors(self, scores: Floats, targets: Floats) -> Floats:
         errors: Floats = np.abs(scores - targets)[0]

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -42,6 +44,14 @@ class Curve:
             np.concatenate([rows.counts for rows in held]),
             np.concatenate(clusters) if clusters else None,
         )
+
+    def within(self, size: int) -> Self:
+        """Without the larger sizes."""
+        own, count = copy(self), self.sizes.searchsorted(size, "right")
+        own.sizes, own._picks = self.sizes[:count], self._picks[:, :count]
+        for cached in ("means", "chosen"):
+            vars(own).pop(cached, None)
+        return own
 
     def _at(self, size: float) -> list[tuple[Trial, int]]:
         picks = self._picks[:, self.sizes.searchsorted(size, "right") - 1]
@@ -153,3 +163,14 @@ class Curve:
         distinct = np.unique(sizes)
         parts = [self.predictions(size).rows(sizes == size) for size in distinct]
         return Predictions.joined(parts).rows(sizes.argsort(kind="stable").argsort())
+
+
+class SettledCurve(Curve):
+    """Whose size was chosen in another way."""
+
+    def __init__(self, trials: Sequence[Trial], penalty: SizePenalty, size: int) -> None:
+        super().__init__(trials, penalty)
+        self.size = size
+
+    def _choose(self, weights: Floats) -> int:
+        return self.size

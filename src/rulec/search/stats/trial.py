@@ -1,6 +1,7 @@
 """One fold's rules, and how each does on the rows held out from it."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -49,6 +50,11 @@ class Trial:
         self.predictions.append(predict)
         self.losses.append(np.fmin(losses, _WORST))
         self.errors.append(predictions.errors())
+
+    def copy(self) -> "Trial":
+        own = copy(self)
+        vars(own).update({k: list(v) for k, v in vars(self).items() if isinstance(v, list)})
+        return own
 
     @classmethod
     def of_rules(

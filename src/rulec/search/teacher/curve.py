@@ -27,4 +27,4 @@ class TaughtCurve(Curve):
         self.units = units._replace(weights=units.weights * shares, ids=ids)
 
     def cheapest(self, means: Floats | None = None) -> int:
-        return self.best_size
+        return int(min(self.best_size, self.sizes[-1]))

@@ -11,6 +11,7 @@ from rulec.search.genome.language import category_inputs, input_values, numeric_
 from rulec.table.dataset import Dataset
 
 _NEIGHBOURS = 8
+_JITTER = 0.3  # Of the way from a row to its neighbour, in each column apart.
 _FEW_LEVELS = 10  # A column with no more values than this gets none in between.
 
 
@@ -56,7 +57,7 @@ def squared_distances(a: Array, b: Array) -> Array:
 
 
 def with_blended_rows(
-    data: Dataset, points: Array, count: int, rng: Generator, linked: Collection[int]
+    data: Dataset, points: Array, count: int, rng: Generator, linked: Collection[int], jitter: float = _JITTER
 ) -> Dataset:
     """The rows, then `count` more that each lie between a row and a near neighbour. The `linked`
     columns move in step, so that their differences stay as small as they are."""
@@ -74,9 +75,9 @@ def with_blended_rows(
         blend = np.where(rng.random(count) < share, there, here)
         known = np.unique(column[np.isfinite(column)])
         if not feature.categories and len(known) > _FEW_LEVELS:
-            jitter = 0 if index in linked else 0.3
+            own = 0 if index in linked else jitter
             with np.errstate(all="ignore"):
-                between = here + (share + jitter * rng.standard_normal(count)) * (there - here)
+                between = here + (share + own * rng.standard_normal(count)) * (there - here)
             blend = np.where(np.isfinite(between), np.clip(between, known[0], known[-1]), blend)
         columns.append(np.append(column, blend))
     return replace(data.rows(np.append(np.arange(len(data)), first)), columns=columns)

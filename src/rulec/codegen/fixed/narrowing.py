@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from rulec.codegen.fixed.integers import IntegerRule, to_integers
+from rulec.codegen.agreement import Judge, Trial
+from rulec.codegen.fixed.integers import WideRule, to_integers
 from rulec.codegen.fixed.ranges import narrowed
+from rulec.codegen.interface import IntegerRule, Interface
 from rulec.codegen.samples import Sampler
-from rulec.exporting.agreement import Judge, Trial
 
 # How much stricter than the final check the ranges are chosen, so that the real C passes it.
 _PRECISE, _PASSABLE, _WIDE_STRICTNESS = 100, 2, 10
@@ -20,11 +21,14 @@ def trial_across(integers: IntegerRule, judge: Judge, sampler: Sampler) -> Trial
     return judge.trial(sample._replace(columns=exact), is_wide=True)
 
 
-def agreeing_integers(judge: Judge, sampler: Sampler, typical: list[Trial]) -> IntegerRule:
+def agreeing_integers(
+    judge: Judge, sampler: Sampler, typical: list[Trial], interface: Interface
+) -> WideRule:
     """With the widest ranges that cost next to no precision; else with the widest that pass; else
     with the narrowest."""
     rule, spreads = judge.rule, sampler.spreads
-    integers, passable = to_integers(rule, spreads), None
+    integers, passable = to_integers(rule, spreads, None, interface), None
+    free = [column for column in integers.ranges if column not in interface.ranges]
     while True:
         wide, ranges, culprits = trial_across(integers, judge, sampler), integers.ranges, []
         if judge.first_fault([wide], integers.predict, _WIDE_STRICTNESS):
@@ -33,10 +37,10 @@ def agreeing_integers(judge: Judge, sampler: Sampler, typical: list[Trial]) -> I
             return integers
         elif not passable and not judge.first_fault(typical, integers.predict, _PASSABLE):
             passable = integers
-        fewer = narrowed(rule, spreads, ranges, culprits)
-        if fewer == ranges and (fewer := narrowed(rule, spreads, ranges, ranges)) == ranges:
+        fewer = narrowed(rule, spreads, ranges, set(free) & set(culprits))
+        if fewer == ranges and (fewer := narrowed(rule, spreads, ranges, free)) == ranges:
             return passable or integers
-        integers = to_integers(rule, spreads, fewer)
+        integers = to_integers(rule, spreads, fewer, interface)
 
 
 def _too_wide(integers: IntegerRule, judge: Judge, sampler: Sampler, trial: Trial) -> list[int]:

@@ -1,15 +1,15 @@
 """Whether an export's answers are near enough to Python's."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rulec.arrays import Array, Columns
 from rulec.codegen.samples import Sample
-from rulec.model import Model
 from rulec.rule.evaluate import predict
+from rulec.rule.rule import Rule
 
 Predictor = Callable[[Columns], Array]
 _MOST_WRONG = 0.01  # Of each class's rows, or of the rows across the declared ranges.
@@ -30,11 +30,11 @@ class Trial(NamedTuple):
 
 
 class Judge:
-    def __init__(self, model: Model) -> None:
-        self.rule, self.signature = model.rule, model.signature
-        variance = model.baseline_error or self.signature.fallback**2 * _LEAST_ERROR
+    def __init__(self, rule: Rule, training_error: float, baseline_error: float) -> None:
+        self.rule, self.signature = rule, rule.signature
+        variance = baseline_error or self.signature.fallback**2 * _LEAST_ERROR
         self.deviation = math.sqrt(variance)
-        error = max(min(model.point.training_error, variance), _LEAST_ERROR * variance)
+        error = max(min(training_error, variance), _LEAST_ERROR * variance)
         self.tolerance = math.sqrt(_MOST_EXTRA_ERROR * error)
         """The root mean square of a regression's gaps that passes."""
 
@@ -58,7 +58,7 @@ class Judge:
         return wrong
 
     def first_fault(
-        self, trials: list[Trial], answer: Predictor, strictness: float = 1
+        self, trials: Sequence[Trial], answer: Predictor, strictness: float = 1
     ) -> tuple[Trial, str] | None:
         faults = ((t, self.fault(t, answer(t.sample.columns), strictness)) for t in trials)
         return next((pair for pair in faults if pair[1]), None)

@@ -1,0 +1,189 @@
+"""Measures the prices of the cost model, and how well they foretell what exports cost.
+
+    python benchmarks/prices.py DATASETS [--write]
+
+The exports are of rules that three methods fit to the paper's sets, and of random layers on the
+same columns. Each set's errors come from prices fitted to the other sets. `--write` replaces
+prices.json. It needs both cross compilers, QEMU and simavr.
+"""
+
+import json
+import math
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from common import argument_parser, data_sets, print_header, print_row
+from devices import cycles, inputs_for
+from joblib import Parallel, delayed
+
+from rulec.budget import CPUS, Cost
+from rulec.codegen import costs
+from rulec.codegen.export import Style, export
+from rulec.codegen.fixed.integers import to_integers
+from rulec.codegen.interface import Interface
+from rulec.codegen.loops.translation import Precision, Translator
+from rulec.codegen.samples import Sampler
+from rulec.errors import RulecError
+from rulec.fitting import fit
+from rulec.native.footprint import footprint
+from rulec.options import Options
+from rulec.rule.parser import parse_rule
+from rulec.rule.text import TextWriter
+from rulec.table.dataset import build_dataset
+from rulec.table.gaps import with_gap_codes
+from rulec.table.spread import spread_of
+
+ROWS, LAYERED = 5, 18
+MOST_WIDE_NODES = 200
+RIDGE, SMALL = 1e-4, 150
+MARGINS = np.arange(1, 2, 0.01).tolist()
+
+
+def layered_rule(data, spreads, plain, rng):
+    """Random weights, in the form that a budgeted fit gives them."""
+    signature, bits = data.signature, rng.choice([4, 8])
+    writer, lines = TextWriter(signature), []
+    count = rng.integers(min(2, len(data.usable)), len(data.usable) + 1)
+    for column in sorted(rng.choice(data.usable, max(count, len(data.usable) * rng.integers(2)), False)):
+        name, feature = writer.column_name(column), signature.features[column]
+        if feature.categories:
+            lines.append(f"4 * ({name} == {json.dumps(feature.categories[0])})")
+        else:
+            scale = 2.0 ** round(math.log2(np.nanstd(data.columns[column]) or 1))
+            centre = round(feature.fill) if spreads[column].is_whole else feature.fill
+            lines.append(f"clamp(({name} - {centre}) / {scale}, -4, 4)")
+    names = [f"in{index}_" for index in range(len(lines))]
+    text = "".join(f"{name} = {line};" for name, line in zip(names, lines, strict=True))
+
+    def total():
+        weights = rng.integers(-(2 ** (bits - 1)), 2 ** (bits - 1), len(names) + 1)
+        terms = "".join(f" + {w} * {name}" for w, name in zip(weights[1:], names, strict=True))
+        return f"({weights[0]}{terms}) / {2**bits}"
+
+    for depth in range(rng.choice([0, 0, 1, 1, 1, 2, 2])):
+        form = rng.choice(["max({}, 0)", "max({}, 0)", "abs({})"])
+        units = [f"unit{depth}_{index}" for index in range(rng.integers(2, 36))]
+        text += "".join(f"{unit} = {form.format(total())};" for unit in units)
+        names = units
+    outputs = [f"score[{writer.class_name(k)}]" for k in range(data.n_classes)]
+    outputs = outputs if data.n_classes > 2 else ["score" if data.n_classes else "value"]
+    if plain.used_columns and (plain.score_names or not data.n_classes) and rng.random() < 0.3:
+        text += "".join(f"out{k}_ = {total()};" for k in range(len(outputs)))
+        steps = [line for step in plain.steps[: -1 if data.n_classes else None] for line in writer.statement(step)]
+        text += "\n".join(steps) + "".join(f"{o} += out{k}_;" for k, o in enumerate(outputs))
+    else:
+        text += "".join(f"{output} = {total()};" for output in outputs)
+    if data.n_classes == 2:
+        text += f"class = score > 0 ? {writer.class_name(1)} : {writer.class_name(0)};"
+    elif data.n_classes:
+        text += "class = argmax(score);"
+    elif rng.random() < 0.7:
+        text += "value = clamp(value, -1.5, 2.5);"
+    return parse_rule(text, signature)
+
+
+def forms(data, rng):
+    spreads = {column: spread_of(data.columns[column]) for column in data.usable}
+    quick = {"ge": {"generations": 8}, "gail": {}, "additive": {}}
+    rules = []
+    for method in ["additive", "ge", *["gail"] * bool(data.n_classes)][::-1]:
+        front = fit(data, Options(method=method, n_jobs=1, **quick[method])).front
+        count = min(len(front), 6 if method == "additive" else 2)
+        rules += [front[index].rule for index in rng.choice(len(front), count, replace=False)]
+    for rule in rules:
+        with suppress(RulecError):
+            wide = to_integers(rule, spreads)
+            yield from [(rule, wide, spreads)] * (rule.size <= MOST_WIDE_NODES)
+            kept = Interface(wide.input_shifts, {}, wide.output_shift)
+            interface = kept if rng.random() < 0.5 else Interface()
+            yield rule, Translator(rule, spreads)(Precision(14, 2), interface), spreads
+    for _ in range(LAYERED):
+        rule = layered_rule(data, spreads, front[rng.integers(min(len(front), 9))].rule, rng)
+        precision = Precision(int(rng.choice([10, 11, 12, 14])), 1, int(rng.choice([12, 15, 19])))
+        with suppress(RulecError):
+            yield rule, Translator(rule, spreads)(precision, Interface()), spreads
+
+
+def measured(data_set, seed):
+    """Each export's usage, and its costs by processor."""
+    rng, results = np.random.default_rng(seed), []
+    table, target = data_set.load()
+    if seed % 5 == 0:  # The paper's sets have no codes for gaps.
+        table = with_gap_codes(table, [-200])
+    for rule, integers, spreads in forms(build_dataset(table, target), rng):
+        scores = bool(rule.score_names) and rng.random() < 0.25
+        code = export(rule, "rule", Style("int32", scores=scores, integers=integers))
+        columns = Sampler(rule, spreads).independent(ROWS).columns
+        if len(set(integers.predict(Sampler(rule, spreads).independent().columns))) == 1 < rule.size:
+            continue  # A compiler may find that it is a constant.
+        rows = inputs_for(code, columns, slice(None))
+        own = {
+            cpu: Cost(
+                footprint(code.whole, "rule_predict", cpu).flash,
+                max(cycles(code.whole, "int32_t", rows, cpu)),
+            )
+            for cpu in CPUS
+        }
+        results.append((seed, costs.usage_of(integers, scores), own))
+    return results
+
+
+def fitted(counts, totals):
+    """The prices with the least squared error, where a large export's counts for less."""
+    scaled, targets = counts / (totals[:, None] + SMALL), totals / (totals + SMALL)
+    ridge = RIDGE * np.diag((scaled**2).sum(axis=0)) + 1e-7 * np.eye(counts.shape[1])
+    return np.linalg.solve(scaled.T @ scaled + ridge, scaled.T @ targets)
+
+
+def modelled(results, cpu, what):
+    """The prices and the margin; and each export's cost, and its estimate by the other sets. The
+    bound is the tightest that holds for every export, whether or not its set was left out."""
+    sets, usages, actual = zip(*results, strict=True)
+    keys = sorted({key for usage in usages for key, n in getattr(usage, what).items() if n})
+    counts = np.array([[getattr(usage, what)[key] for key in keys] for usage in usages], float)
+    known = np.array([usage.data_bytes * (what == "bytes") for usage in usages])
+    totals = np.array([getattr(own[cpu], what) for own in actual]) - known
+    estimates = np.empty(len(totals))
+    for is_held in (np.equal(sets, each) for each in set(sets)):
+        estimates[is_held] = counts[is_held] @ fitted(counts[~is_held], totals[~is_held])
+    prices = fitted(counts, totals)
+    least = np.minimum(counts @ prices, estimates)
+    bounds = [(margin, max((totals - margin * least).max(), 0)) for margin in MARGINS]
+    margin, slack = min(bounds, key=lambda bound: bound[0] * np.median(totals) + bound[1])
+    model = {
+        "margin": round(margin, 2),
+        "slack": math.ceil(slack),
+        "prices": dict(zip(keys, prices.round(2).tolist(), strict=True)),
+    }
+    return model, totals + known, estimates + known
+
+
+def report(results):
+    errors = ["median error %", "within 10%, %", "worst %"]
+    print_header("cpu", "form", "cost", "exports", *errors, "margin", "slack")
+    models = {}
+    for cpu, form in product(CPUS, sorted({usage.form for _, usage, _ in results})):
+        own = [each for each in results if each[1].form == form]
+        for what in Cost._fields:
+            model, actual, estimates = modelled(own, cpu, what)
+            models.setdefault(cpu, {}).setdefault(form, {})[what] = model
+            errors = 100 * np.abs(estimates / actual - 1)
+            figures = np.median(errors), 100 * np.mean(errors <= 10), errors.max()
+            print_row(cpu, form, what, len(own), *figures, model["margin"], model["slack"])
+    return models
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("--write", action="store_true")
+    arguments = parser.parse_args()
+    jobs = (delayed(measured)(each, seed) for seed, each in enumerate(data_sets(arguments)))
+    models = report([result for results in Parallel(-1)(jobs) for result in results])
+    if arguments.write:
+        Path(costs.__file__).with_name("prices.json").write_text(json.dumps(models, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

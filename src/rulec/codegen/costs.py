@@ -1,0 +1,181 @@
+"""What an int32 export costs on a processor, without compiling it.
+
+A cost is a sum of prices. benchmarks/prices.py measures them, and writes prices.json.
+"""
+
+import json
+from collections import Counter
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from rulec.budget import Cost
+from rulec.codegen.interface import IntegerRule, scaled
+from rulec.codegen.fixed.integers import WideRule
+from rulec.codegen.loops.layout import Layout
+from rulec.codegen.loops.program import INVERSE, ROOT, LoopRule, Program
+from rulec.rule.node import Node, const
+from rulec.rule.piecewise import PIECEWISE
+from rulec.rule.rule import Rule
+from rulec.rule.simplify import without_unused
+
+_NEAR_SLOTS = 24  # AVR's short addresses reach no more.
+
+
+class Usage(NamedTuple):
+    """What an export holds and does, by the names of the prices."""
+
+    form: str
+    data_bytes: int
+    """Which need no price."""
+    bytes: Counter[str]
+    cycles: Counter[str]
+
+    def _cost(self, cpu: str, is_bound: bool) -> Cost:
+        totals = []
+        for name in Cost._fields:
+            model = _prices()[cpu][self.form][name]
+            total = sum(model["prices"].get(key, 0) * n for key, n in getattr(self, name).items())
+            totals.append(total * model["margin"] + model["slack"] if is_bound else total)
+        return Cost(round(totals[0]) + self.data_bytes, round(totals[1]))
+
+    def estimate(self, cpu: str) -> Cost:
+        return self._cost(cpu, False)
+
+    def bound(self, cpu: str) -> Cost:
+        """With a margin for the most that the prices were seen to fall short."""
+        return self._cost(cpu, True)
+
+
+@cache
+def _prices() -> Any:
+    return json.loads(files(__package__).joinpath("prices.json").read_text("utf-8"))
+
+
+def usage_of(integers: IntegerRule, gives_scores: bool = False) -> Usage:
+    usage = _of_loops(integers.program) if isinstance(integers, LoopRule) else _of_wide(integers)
+    if gives_scores:
+        n_scores = len(integers.rule.score_names)
+        for counts in usage[2:]:
+            counts.update({"scores": 1, "many scores": n_scores > 1, "score given": n_scores})
+    return usage
+
+
+def _loop_code(program: Program, layout: Layout) -> Counter[str]:
+    answer, fields, names = program.answer, layout.fields, set(layout.names)
+    code = Counter(["start", *(f"do {name}" for name in names)])
+    code.update(f"{name} shift" for name in layout.used_shifts)
+    code.update(f"{name} unit" for name in layout.activations if layout.has_code_loop)
+    code.update(
+        f"{name.rstrip('0123456789')} field {field.size}"
+        for name, field in fields.items()
+        if field.size and (names or name not in ("source", "number"))
+    )
+    has_layers, is_wide = bool(program.layers), program.has_wide_slots
+    has_contest = answer.threshold is None and not answer.outcomes and program.n_outputs > 1
+    flags = {
+        "operations": names,
+        "values": any(each.gives_value for each in program.operations),
+        "root or inverse": names & {ROOT, INVERSE},
+        f"{layout.weight_bits}-bit weights": has_layers,
+        "layers in a loop": has_layers and layout.has_code_loop,
+        "layers and operations": has_layers and names,
+        "wide products": has_layers and not program.has_narrow_products and not names,
+        "wide slots": is_wide,
+        "wide slots and operations": is_wide and names,
+        "one read": len(program.reads) == 1,
+        "far slots": program.n_slots > _NEAR_SLOTS,
+        "far slots and layers": program.n_slots > _NEAR_SLOTS and has_layers,
+        "layers compete": program.ends_in_layer and has_contest,
+        "layer answers": program.ends_in_layer and not has_contest,
+        "limits": answer.limits,
+        "threshold": answer.threshold is not None,
+        "output shift": answer.shift and answer.threshold is None and not has_contest,
+        "output offset": answer.offset and answer.threshold is None,
+        "gaps": layout.n_gaps,
+        "two reads": len(program.reads) == 2,
+        "one kind": len(names) == 1,
+        "one read and values": len(program.reads) == 1 and len(names) > 1,
+        "two kinds of unit": len(layout.activations) > 1,
+    }
+    code.update(name for name, is_present in flags.items() if is_present)
+    return code
+
+
+def _of_loops(program: Program) -> Usage:
+    layout, reads = Layout(program), program.reads
+    record = sum(layout.fields[name].size for name in layout.read_fields)
+    cycles = Counter({"start": 1, "read": len(reads), "read byte": len(reads) * record})
+    cycles["read gap"] = len(reads) * layout.n_gaps
+    cycles["read shift"] = len(reads) * len(layout.used_shifts)
+    cycles["bit down"], cycles["bit up"] = sum(r.down for r in reads), sum(r.up for r in reads)
+    width = "wide slots" if program.has_wide_slots else "narrow slots"
+    for operation in program.operations:
+        cycles[f"do {operation.name}"] += 1
+        cycles[f"operation on {width}"] += 1
+        cycles["case passed"] += operation.gives_value * layout.names.index(operation.name)
+        cycles["operation beside layers"] += bool(program.layers)
+    product = "narrow products" if program.has_narrow_products else width
+    for layer in program.layers:
+        units, count = layer.weights.shape
+        cycles[f"{layout.weight_bits}-bit weight on {product}"] += units * count
+        cycles["weight in a loop of layers"] += units * count * layout.has_code_loop
+        cycles["unit"] += units
+        cycles["kept unit"] += units * layout.has_code_loop
+        cycles["bit of a unit"] += units * (layer.bias_shift + layer.shift * layout.has_code_loop)
+        cycles["layer"] += 1
+    form = "layers" if layout.has_code_loop else "one layer"
+    if layout.names:
+        form = "layers and operations" if program.layers else "operations"
+    return Usage(form, layout.size, _loop_code(program, layout), cycles)
+
+
+def _kind(node: Node) -> str:
+    if node.op == "const":
+        whole = abs(int(node.value))
+        digits = (whole // (whole & -whole or 1)).bit_length()
+        return "short constant" if digits <= 8 else "16-bit constant" if whole < 2**16 else "constant"
+    if node.op in ("lt", "le", "gt", "ge", "eq", "ne"):
+        return "comparison"
+    return f"call {node.name}" if node.op == "call" else node.op
+
+
+def _of_wide(integers: IntegerRule) -> Usage:
+    rule: Rule = without_unused(integers.rule)
+    counts, tables = Counter({"start": 1}), set()
+    pending = [root for step in rule.steps for root in step.expressions]
+    seen: set[Node] = set()
+    while pending:
+        if (node := pending.pop()) in seen and node.args:  # A compiler works it out once.
+            counts["reused"] += 1
+            continue
+        seen.add(node)
+        counts[_kind(node)] += 1
+        if is_table := node.op in PIECEWISE or node.name in PIECEWISE:
+            tables.add(node.args[1 + (node.op == "call") :])
+            counts["table entry"] += len(node.args) // (2 + (node.op == "call"))
+        pending += node.args[: 1 if is_table else None]
+    features = rule.signature.features
+    counts["input"] = len(rule.filled_columns)
+    counts["category"] = len(rule.used_columns) - len(rule.filled_columns)
+    counts["gap"] = sum(len(features[c].notation.gap_numbers) for c in rule.filled_columns)
+    counts["guard"] = sum(step.guard is not None for step in rule.steps)
+    counts["step"], counts["class score"] = len(rule.steps), len(rule.score_names)
+    assert isinstance(integers, WideRule)
+    shifts = [integers.inner_shifts[c] - integers.input_shifts[c] for c in rule.filled_columns]
+    fills = [scaled(features[c].fill, integers.input_shifts[c]) for c in rule.filled_columns]
+    # A compiler moves an operand that never differs into the helper.
+    way = "alike" if len(set(shifts)) == 1 else "unlike"
+    counts.update({f"{way} input": len(shifts), f"{way} inputs": bool(shifts)})
+    counts.update(f"fill of a {_kind(const(fill))}" for fill in fills)
+    counts["one input"] = len(shifts) == 1
+    code = counts.copy()
+    del code["table entry"]
+    helpers = [name for name in code if name.startswith("call") or name in (*PIECEWISE, "input")]
+    code.update(f"any {name}" for name in helpers if code[name])
+    code.update(f"several {name}" for name in helpers if code[name] > 1)
+    long = ("high", "mul", "curve", "log2", "exp2", "sin")
+    code["any long product"] = any(code[f"call {name}"] for name in long)
+    code["any division"] = any(code[f"call {name}"] for name in ("div", "exp2", "sin"))
+    code["any table"] = bool(tables)
+    return Usage("wide", 4 * sum(map(len, tables)), code, counts)

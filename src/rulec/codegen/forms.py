@@ -1,0 +1,116 @@
+"""Choosing an int32 export's form: the smallest that gives Python's answers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from rulec.budget import CPUS, Budget, Cost
+from rulec.codegen.agreement import Judge, Trial
+from rulec.codegen.costs import usage_of
+from rulec.codegen.fixed.integers import to_integers
+from rulec.codegen.fixed.narrowing import agreeing_integers, trial_across
+from rulec.codegen.interface import IntegerRule, Interface
+from rulec.codegen.loops.program import LoopRule
+from rulec.codegen.loops.translation import Precision, Translator
+from rulec.codegen.samples import Sampler
+from rulec.errors import UnfitError
+from rulec.table.spread import Spread
+
+# A narrower range leaves more bits for the values that occur.
+_OF_OPERATIONS = Precision(14, 2), Precision(14, 1)
+# Centres of two bytes need about 11 bits, and products of 16 bits need units of 12.
+_OF_LAYERS = (
+    Precision(14, 1, 19),
+    Precision(12, 1, 19),
+    Precision(12, 1),
+    Precision(11, 1, 19),
+    Precision(11, 1),
+    Precision(11, 1, 12),
+    Precision(10, 1),
+    Precision(10, 1, 12),
+)
+_LIKELY = (Precision(11, 1, 12),)
+_STRICTNESS = 3  # Of a narrow form's check, unless a budget leaves no other.
+_MOST_WIDE_NODES = 60  # Statements for a larger rule are never smaller than its table.
+
+
+def pinned(integers: IntegerRule, interface: Interface) -> Interface:
+    """With every scale as that export has it."""
+    output_shift = integers.output_shift if integers.has_output_scale else None
+    return interface._replace(input_shifts=integers.input_shifts, output_shift=output_shift)
+
+
+class Forms:
+    """Without a budget, the scales are the wide form's, whichever form is then chosen. Only the
+    wide form is fine enough to keep a rule's proved directions."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        spreads: Mapping[int, Spread],
+        budget: Budget | None,
+        gives_scores: bool = False,
+        has_directions: bool = False,
+    ) -> None:
+        self.judge, self.sampler, self.budget = judge, Sampler(judge.rule, spreads), budget
+        self.gives_scores, self.has_directions = gives_scores, has_directions
+
+    @cached_property
+    def made_up(self) -> list[Trial]:
+        return list(map(self.judge.trial, self.sampler.typical()))
+
+    @cached_property
+    def _translator(self) -> Translator:
+        return Translator(self.judge.rule, self.sampler.spreads)
+
+    def _loops(
+        self, interface: Interface, precisions: Sequence[Precision] = _OF_OPERATIONS + _OF_LAYERS
+    ) -> Iterator[LoopRule]:
+        has_layers = precisions[0] not in _OF_OPERATIONS
+        for precision in () if self.has_directions else precisions:
+            if precision in _OF_OPERATIONS or has_layers:
+                with suppress(UnfitError):
+                    form = self._translator(precision, interface)
+                    has_layers |= bool(form.program.layers)
+                    yield form
+
+    def _wide(self, interface: Interface) -> IntegerRule:
+        return agreeing_integers(self.judge, self.sampler, self.made_up, interface)
+
+    def estimate(self, form: IntegerRule, cpu: str) -> Cost:
+        return usage_of(form, self.gives_scores).estimate(cpu)
+
+    def fits(self, form: IntegerRule) -> bool:
+        budget = self.budget
+        return not budget or budget.admits(usage_of(form, self.gives_scores).bound(budget.cpu))
+
+    def _size(self, form: IntegerRule) -> float:
+        usage = usage_of(form, self.gives_scores)
+        return sum(usage.estimate(cpu).bytes for cpu in ([self.budget.cpu] if self.budget else CPUS))
+
+    def agrees(self, form: IntegerRule, trials: Sequence[Trial], strictness: float = 1) -> bool:
+        judge = self.judge
+        if judge.first_fault(trials, form.predict, strictness):
+            return False
+        return not judge.first_fault([trial_across(form, judge, self.sampler)], form.predict)
+
+    def unchecked(self) -> list[IntegerRule]:
+        """Those that a rule with layers is likely to take, quickly, for a search to price."""
+        loops: list[IntegerRule] = list(self._loops(Interface(), _LIKELY))
+        return loops or [to_integers(self.judge.rule, self.sampler.spreads)]
+
+    def best(self, interface: Interface = Interface(), trials: Sequence[Trial] = ()) -> IntegerRule:
+        """One that fits the budget, if any does. Where none agrees on the `trials`, or else on
+        made-up rows, it is the wide form, whose fault is the one to report."""
+        trials, wide = trials or self.made_up, None
+        if not self.budget or self.judge.rule.size <= _MOST_WIDE_NODES:
+            wide = self._wide(interface)
+        loops = self._loops(pinned(wide, interface) if wide and not self.budget else interface)
+        forms = sorted([*loops, *filter(None, [wide])], key=self._size)
+        fitting = list(filter(self.fits, forms))
+        attempts = [(form, 1 if form is wide else _STRICTNESS) for form in fitting]
+        attempts += [(form, 1) for form in fitting + [f for f in forms if not self.fits(f)]]
+        for form, strictness in attempts:
+            if self.agrees(form, trials, strictness):
+                return form
+        return wide or self._wide(interface)

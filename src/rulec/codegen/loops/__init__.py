@@ -1,0 +1,1 @@
+"""A rule as loops over one constant table, in narrow integers."""

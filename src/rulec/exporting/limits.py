@@ -1,0 +1,59 @@
+"""What a model's int32 export costs, and holding it to the model's budget."""
+
+from collections.abc import Mapping
+
+from rulec.budget import Cost
+from rulec.codegen.agreement import Judge
+from rulec.codegen.export import Style, export
+from rulec.codegen.forms import Forms
+from rulec.codegen.interface import IntegerRule
+from rulec.errors import RulecError, UnfitError
+from rulec.model import Model
+from rulec.native.footprint import footprint, has_cross_compiler
+from rulec.rule.rule import Rule
+from rulec.table.spread import Spread
+
+
+def forms_of(
+    model: Model, rule: Rule | None = None, spreads: Mapping[int, Spread] | None = None
+) -> Forms:
+    """Of its chosen rule, which may be given with its columns renumbered."""
+    judge = Judge(rule or model.rule, model.point.training_error, model.baseline_error)
+    is_detector, has_directions = model.positive is not None, "monotonic_cst" in model.settings
+    return Forms(judge, spreads or model.spreads, model.budget, is_detector, has_directions)
+
+
+def cost_of(model: Model, cpu: str) -> Cost | None:
+    """By the cost model. None for a rule that has no int32 export."""
+    forms = forms_of(model)
+    try:
+        return forms.estimate(form, cpu) if forms.agrees(form := forms.best(), forms.made_up) else None
+    except UnfitError:
+        return None
+
+
+def verified_cost(forms: Forms, integers: IntegerRule) -> str:
+    """A sentence on what it costs; or an error, if it may pass the budget."""
+    assert (budget := forms.budget)
+    cost = forms.estimate(integers, budget.cpu)
+    if not forms.fits(integers):
+        raise UnfitError(f"it takes about {cost}, too near or past the limit of {budget}")
+    if not has_cross_compiler(budget.cpu):
+        return f"On {budget.cpu} it takes about {cost}, by the cost model."
+    code = export(forms.judge.rule, "rule", Style("int32", False, False, forms.gives_scores, integers=integers))
+    flash = footprint(code.whole, "rule_predict", budget.cpu).flash
+    if flash > budget.most.bytes:
+        raise UnfitError(f"it links to {flash:,} bytes, past the limit of {budget}")
+    return f"On {budget.cpu} it links to {flash:,} bytes, and takes about {cost.cycles:,} cycles."
+
+
+def within_budget(model: Model) -> tuple[Model, str]:
+    """With the nearest point chosen whose export keeps the budget, and what that costs."""
+    for point in range(model.chosen, -1, -1):
+        forms = forms_of(smaller := model.at_point(point))
+        try:
+            if forms.agrees(integers := forms.best(), forms.made_up):
+                return smaller, verified_cost(forms, integers)
+        except UnfitError:
+            continue
+    raise RulecError(f"no rule was found that fits {model.budget}")

@@ -1,0 +1,80 @@
+"""What a search's rules would cost, and keeping those that fit its budget."""
+
+import math
+from bisect import bisect_left
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from rulec.budget import USUAL_CPU, Budget, Cost
+from rulec.codegen.agreement import Judge
+from rulec.codegen.costs import usage_of
+from rulec.codegen.forms import Forms
+from rulec.codegen.interface import IntegerRule
+from rulec.errors import RulecError, UnfitError
+from rulec.rule.evaluate import predict
+from rulec.rule.node import const
+from rulec.rule.rule import Rule, Step, score_name
+from rulec.search.run import Outcome, Run
+from rulec.table.spread import Spread, spread_of
+from rulec.threads import shared_map
+
+_LEAST_NODE_COST = Cost(2.5, 2)
+_SHIFT_OF_A_SCORE = const(1.37)  # Stands in for a detector's, which is found later.
+
+
+class Pricer:
+    def __init__(self, run: Run) -> None:
+        self.run, self.budget = run, run.budget or Budget(USUAL_CPU)
+
+    @cached_property
+    def spreads(self) -> dict[int, Spread]:
+        data = self.run.data
+        columns = [data.columns[column] for column in data.usable]
+        return dict(zip(data.usable, shared_map(spread_of, columns), strict=True))
+
+    def run_of_plain_rules(self) -> Run:
+        """With no more nodes than the budget could hold without layers."""
+        run, most = self.run, np.divide(self.budget.most, _LEAST_NODE_COST).min()
+        if most >= run.max_nodes:
+            return run
+        return run._replace(options=replace(run.options, max_nodes=max(int(most), 1)))
+
+    def forms(self, rule: Rule) -> Forms:
+        run, rows = self.run, self.run.plan.data
+        if run.detector and rows.n_classes > 2:
+            shift = Step(score_name(run.detector.positive), _SHIFT_OF_A_SCORE, adds=True)
+            rule = replace(rule, steps=(*rule.steps[:-1], shift, rule.steps[-1]))
+        error = 0 if rows.n_classes else rows.error(predict(rule, rows.columns))
+        judge = Judge(rule, error, run.data.baseline)
+        return Forms(judge, self.spreads, self.budget, bool(run.detector), bool(run.directions))
+
+    def bound(self, form: IntegerRule) -> Cost:
+        return usage_of(form, bool(self.run.detector)).bound(self.budget.cpu)
+
+    def cost(self, rule: Rule) -> Cost:
+        """A bound for the form that its export will take."""
+        forms = self.forms(rule)
+        try:
+            if forms.agrees(form := forms.best(), forms.made_up):
+                return self.bound(form)
+        except UnfitError:
+            pass
+        return Cost(math.inf, math.inf)
+
+    def fits(self, rule: Rule) -> bool:
+        return self.run.budget is None or self.budget.admits(self.cost(rule))
+
+    def affordable(self, outcome: Outcome) -> Outcome:
+        """Without the rules past the budget. Cost is taken to rise with size."""
+        order = sorted(outcome.candidates, key=lambda candidate: candidate.rule.size)
+        chosen = None if outcome.chosen is None else outcome.candidates[outcome.chosen]
+        first = order.index(chosen) + 1 if chosen and self.fits(chosen.rule) else 0
+        last = len(order) if first or not chosen else order.index(chosen)
+        count = bisect_left(order, True, first, last, key=lambda each: not self.fits(each.rule))
+        if not (kept := order[:count]):
+            raise RulecError(f"no rule was found that fits {self.budget}")
+        if chosen is None or chosen in kept:
+            return Outcome(kept, chosen and kept.index(chosen), outcome.curve)
+        return Outcome(kept, count - 1, outcome.curve and outcome.curve.within(kept[-1].size))

@@ -1,0 +1,1 @@
+"""Layers of units made of <linear>, beside plain terms, for the most accuracy in a budget."""

@@ -1,0 +1,94 @@
+"""Evolving a network's structure. Each is trained briefly, and judged on held-out rows."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from rulec.search.units.shapes import Shape
+from rulec.search.units.structure import Structure, Symptoms, mutations
+from rulec.search.units.workshop import Trained, Workshop
+from rulec.threads import shared_map
+
+_CHILDREN = (8, 4, 2)
+"""In each generation, unless more generations are asked for."""
+_OVERFIT = 1.15  # Held-out error over training error.
+_NEAR = 1.25  # A plain rule's held-out error over the network's.
+_LEAST_GAIN = 0.99  # A mutation that leaves more of the error has only been lucky.
+_MOST_INPUT_LOAD = 0.6
+
+
+def overfits(trained: Trained) -> bool:
+    return trained.held_error > _OVERFIT * trained.training_error
+
+
+class Evolution:
+    def __init__(self, workshop: Workshop, shapes: Sequence[Shape], plain_error: float) -> None:
+        self.workshop, self.run, self.plain_error = workshop, workshop.run, plain_error
+        self.shapes = [shape for shape, _ in Counter(shapes).most_common(1)] + list(shapes)
+        self.rng = np.random.default_rng([self.run.seed, 2])
+        self.tried: set[object] = set()
+
+    def _trained(self, structures: Iterable[Structure], most: int) -> list[Trained]:
+        """Those that are new and fit the budget, best first. All start from the same seed, so that
+        less of their differences is luck."""
+
+        def is_new(structure: Structure, widths: list[int]) -> bool:
+            key = structure._replace(input_share=1, width_share=1), *widths
+            is_new = key not in self.tried
+            self.tried.add(key)
+            return is_new
+
+        def train(pair: tuple[Structure, list[int]]) -> Trained:
+            rng = np.random.default_rng([self.run.seed, 3])
+            with np.errstate(all="ignore"):
+                return self.workshop.trained(*pair, 1, False, rng)
+
+        sized = ((structure, self.workshop.widths(structure)) for structure in structures)
+        new = list(islice(((s, widths) for s, widths in sized if widths and is_new(s, widths)), most))
+        if any(structure.is_taught for structure, _ in new):
+            _ = self.workshop.lessons
+        result = sorted(shared_map(train, new), key=lambda trained: trained.held_error)
+        import os
+        if os.environ.get("DBG"):
+            for t in result: print("   ", [s.node.op for s in t.structure.shapes], *(f"{k}={v:.3g}" for k,v in t.structure._asdict().items() if k!="shapes" and v!=Structure._field_defaults[k]), t.network.widths, f"{t.held_error:.4f} {t.training_error:.4f}")
+            print("    -- plain", self.plain_error)
+        return result
+
+    def _symptoms(self, parent: Trained) -> Symptoms:
+        sizes = [layer.weights[0].size for layer in parent.network.layers]
+        return Symptoms(
+            overfits(parent) and len(self.run.plan.data) >= self.run.plan.least_taught_rows,
+            self.plain_error < _NEAR * parent.held_error,
+            self.workshop.has_long_tails,
+            sizes[0] / sum(sizes) * (parent.network.widths[0] > 8),
+        )
+
+    def best(self) -> Trained | None:
+        """None if no network fits."""
+        monitor, one_layer = self.run.monitor, Structure((self.shapes[0],))
+        first = self._trained([one_layer, Structure((), 8), Structure(())], 1)
+        if not first:
+            return None
+        (parent,), hybrids = first, []
+        generations = self.run.options.generations or len(_CHILDREN)
+        for generation in range(generations):
+            if monitor.should_stop():
+                break
+            monitor.show(0.3 + 0.5 * generation / generations, f"loss {parent.held_error:.4g}")
+            base = parent.structure
+            own = mutations(base, self._symptoms(parent), self.shapes, self.rng)
+            most = _CHILDREN[generation] if generations == len(_CHILDREN) else _CHILDREN[0]
+            children = self._trained([*hybrids, *own], most)
+            if monitor.should_stop():  # They were not trained in full.
+                break
+            better = [c for c in children if c.held_error < _LEAST_GAIN * parent.held_error]
+            parent, hybrids = (better or [parent])[0], []
+            for other in better[1:]:
+                hybrids.insert(0, (hybrids or [parent.structure])[0].crossed(base, other.structure))
+            monitor.record(parent.held_error)
+            if not children:
+                break
+        return parent if math.isfinite(parent.held_error) else None
