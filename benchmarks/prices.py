@@ -22,6 +22,7 @@ from rulec.budget import CPUS, Cost
 from rulec.codegen import costs
 from rulec.codegen.export import Style, export
 from rulec.codegen.fixed.integers import to_integers
+from rulec.codegen.forms import OF_LAYERS
 from rulec.codegen.interface import Interface
 from rulec.codegen.loops.translation import Precision, Translator
 from rulec.codegen.samples import Sampler
@@ -35,7 +36,7 @@ from rulec.table.dataset import build_dataset
 from rulec.table.gaps import with_gap_codes
 from rulec.table.spread import spread_of
 
-ROWS, LAYERED = 5, 18
+ROWS, LAYERED = 4, 22
 MOST_WIDE_NODES = 200
 RIDGE, SMALL = 1e-4, 150
 MARGINS = np.arange(1, 2, 0.01).tolist()
@@ -43,7 +44,7 @@ MARGINS = np.arange(1, 2, 0.01).tolist()
 
 def layered_rule(data, spreads, plain, rng):
     """Random weights, in the form that a budgeted fit gives them."""
-    signature, bits = data.signature, rng.choice([4, 8])
+    signature, bits = data.signature, rng.choice([4, 4, 8])
     writer, lines = TextWriter(signature), []
     count = rng.integers(min(2, len(data.usable)), len(data.usable) + 1)
     for column in sorted(rng.choice(data.usable, max(count, len(data.usable) * rng.integers(2)), False)):
@@ -62,7 +63,7 @@ def layered_rule(data, spreads, plain, rng):
         terms = "".join(f" + {w} * {name}" for w, name in zip(weights[1:], names, strict=True))
         return f"({weights[0]}{terms}) / {2**bits}"
 
-    for depth in range(rng.choice([0, 0, 1, 1, 1, 2, 2])):
+    for depth in range(rng.choice([0, 0, 0, 1, 1, 1, 2, 2])):
         form = rng.choice(["max({}, 0)", "max({}, 0)", "abs({})"])
         units = [f"unit{depth}_{index}" for index in range(rng.integers(2, 36))]
         text += "".join(f"{unit} = {form.format(total())};" for unit in units)
@@ -101,7 +102,7 @@ def forms(data, rng):
             yield rule, Translator(rule, spreads)(Precision(14, 2), interface), spreads
     for _ in range(LAYERED):
         rule = layered_rule(data, spreads, front[rng.integers(min(len(front), 9))].rule, rng)
-        precision = Precision(int(rng.choice([10, 11, 12, 14])), 1, int(rng.choice([12, 15, 19])))
+        precision = OF_LAYERS[rng.integers(len(OF_LAYERS))]
         with suppress(RulecError):
             yield rule, Translator(rule, spreads)(precision, Interface()), spreads
 

@@ -1,11 +1,13 @@
 """Data, random rules and a C harness for the tests."""
 
 import ctypes
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from rulec.grammar.tables import build_tables
 from rulec.native.kernel import Kernel, Library, Rows
@@ -29,6 +31,30 @@ QUICK = {
     "classic": {"population": 100, "generations": 40},
     "gail": {},
 }
+
+
+def need(*tools):
+    if absent := [tool for tool in tools if not shutil.which(tool)]:
+        pytest.skip(f"{', '.join(absent)} is not installed")
+
+
+def run_on_avr(declarations, failures, sources, folder):
+    """Whether the C expression `failures` is zero on an emulated AVR."""
+    need("avr-gcc", "simavr")
+    (folder / "main.c").write_text(f"""#include <avr/io.h>
+{declarations}int main(void) {{
+    UCSR0B = 1 << TXEN0;
+    for (const char *c = {failures} ? "failed\\n" : "passed\\n"; *c; UDR0 = *c++)
+        while (!(UCSR0A & 1 << UDRE0)) {{}}
+    SMCR = 1;
+    __asm__("cli\\n\\tsleep");
+}}
+""")
+    build = ["avr-gcc", "-std=c99", "-mmcu=atmega1284p", "-Os", "main.c", *sources, "-lm"]
+    subprocess.run(build, cwd=folder, check=True)
+    emulator = ["simavr", "-m", "atmega1284p", "-f", "16000000", "a.out"]
+    result = subprocess.run(emulator, cwd=folder, capture_output=True, text=True, timeout=60)
+    return "passed" in result.stdout + result.stderr
 
 
 def wine():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import NUMERIC, ROOT, STRICT, WINE, awkward_columns, dataset, mixed, random_tree
+from helpers import NUMERIC, ROOT, STRICT, WINE, awkward_columns, dataset, mixed, need, random_tree, run_on_avr
 
 from rulec import RulecError, storage
 from rulec.codegen.export import Style, export
@@ -39,11 +39,6 @@ COMPILERS = {
 }
 DATA = dataset(np.random.default_rng(0).uniform(0.5, 3, (300, 3)) - [2, 0, 0], np.arange(300) / 7)
 SPREADS = {column: spread_of(values) for column, values in enumerate(DATA.columns)}
-
-
-def need(*tools):
-    if absent := [tool for tool in tools if not shutil.which(tool)]:
-        pytest.skip(f"{', '.join(absent)} is not installed")
 
 
 def value_rule(tree):
@@ -190,32 +185,8 @@ def test_emulated_cortex_m_gives_the_hosts_answers(kind, target, board, exported
 
 @pytest.mark.parametrize("kind", TYPES)
 def test_emulated_avr_gives_the_hosts_answers(kind, exported, models, tmp_path):
-    need("avr-gcc", "simavr")
     sources, declarations, failures = self_tests(exported, models, kind)
-    (tmp_path / "main.c").write_text(f"""#include <avr/io.h>
-{declarations}int main(void) {{
-    UCSR0B = 1 << TXEN0;
-    for (const char *c = {failures} ? "failed\\n" : "passed\\n"; *c; UDR0 = *c++)
-        while (!(UCSR0A & 1 << UDRE0)) {{}}
-    SMCR = 1;
-    __asm__("cli\\n\\tsleep");
-}}
-""")
-    build = [
-        "avr-gcc",
-        "-std=c99",
-        "-mmcu=atmega1284p",
-        "-Os",
-        "main.c",
-        *sources,
-        "-lm",
-        "-o",
-        "a.elf",
-    ]
-    subprocess.run(build, cwd=tmp_path, check=True)
-    emulator = ["simavr", "-m", "atmega1284p", "-f", "16000000", "a.elf"]
-    result = subprocess.run(emulator, cwd=tmp_path, capture_output=True, text=True, timeout=60)
-    assert "passed" in result.stdout + result.stderr
+    assert run_on_avr(declarations, failures, sources, tmp_path)
 
 
 def test_the_self_test_notices_a_wrong_rule(models, tmp_path):

@@ -81,11 +81,13 @@ def _loop_code(program: Program, layout: Layout) -> Counter[str]:
         "layers in a loop": has_layers and layout.has_code_loop,
         "layers and operations": has_layers and names,
         "wide products": has_layers and not program.has_narrow_products and not names,
+        "narrow sums": program.has_narrow_sums,
+        "narrow biases": has_layers and program.has_narrow_biases,
         "wide slots": is_wide,
         "wide slots and operations": is_wide and names,
         "one read": len(program.reads) == 1,
-        "far slots": program.n_slots > _NEAR_SLOTS,
-        "far slots and layers": program.n_slots > _NEAR_SLOTS and has_layers,
+        "far slots": layout.n_slots > _NEAR_SLOTS,
+        "far slots and layers": layout.n_slots > _NEAR_SLOTS and has_layers,
         "layers compete": program.ends_in_layer and has_contest,
         "layer answers": program.ends_in_layer and not has_contest,
         "limits": answer.limits,
@@ -118,8 +120,12 @@ def _of_loops(program: Program) -> Usage:
     product = "narrow products" if program.has_narrow_products else width
     for layer in program.layers:
         units, count = layer.weights.shape
-        cycles[f"{layout.weight_bits}-bit weight on {product}"] += units * count
+        for kind in ("weight", f"{layout.weight_bits}-bit weight", f"weight on {product}"):
+            cycles[kind] += units * count
+        cycles["weight among mixed units"] += units * count * (len(layout.activations) > 1)
+        cycles["weight beside scores"] += units * count * (program.n_outputs > 1)
         cycles["weight in a loop of layers"] += units * count * layout.has_code_loop
+        cycles["weight in a narrow sum"] += units * count * program.has_narrow_sums
         cycles["unit"] += units
         cycles["kept unit"] += units * layout.has_code_loop
         cycles["bit of a unit"] += units * (layer.bias_shift + layer.shift * layout.has_code_loop)

@@ -18,18 +18,15 @@ from rulec.table.spread import Spread
 
 # A narrower range leaves more bits for the values that occur.
 _OF_OPERATIONS = Precision(14, 2), Precision(14, 1)
-# Centres of two bytes need about 11 bits, and products of 16 bits need units of 12.
-_OF_LAYERS = (
+# Ranges of two bytes need about 11 bits, and products of 16 bits need units of 12.
+_LIKELIEST, _FOR_ONE_LAYER = Precision(11, 1, 12), Precision(10, 1, 12)
+OF_LAYERS = (
     Precision(14, 1, 19),
-    Precision(12, 1, 19),
-    Precision(12, 1),
     Precision(11, 1, 19),
     Precision(11, 1),
-    Precision(11, 1, 12),
-    Precision(10, 1),
-    Precision(10, 1, 12),
+    _LIKELIEST,
+    _FOR_ONE_LAYER,
 )
-_LIKELY = (Precision(11, 1, 12),)
 _STRICTNESS = 3  # Of a narrow form's check, unless a budget leaves no other.
 _MOST_WIDE_NODES = 60  # Statements for a larger rule are never smaller than its table.
 
@@ -64,7 +61,7 @@ class Forms:
         return Translator(self.judge.rule, self.sampler.spreads)
 
     def _loops(
-        self, interface: Interface, precisions: Sequence[Precision] = _OF_OPERATIONS + _OF_LAYERS
+        self, interface: Interface, precisions: Sequence[Precision] = _OF_OPERATIONS + OF_LAYERS
     ) -> Iterator[LoopRule]:
         has_layers = precisions[0] not in _OF_OPERATIONS
         for precision in () if self.has_directions else precisions:
@@ -96,8 +93,10 @@ class Forms:
 
     def unchecked(self) -> list[IntegerRule]:
         """Those that a rule with layers is likely to take, quickly, for a search to price."""
-        loops: list[IntegerRule] = list(self._loops(Interface(), _LIKELY))
-        return loops or [to_integers(self.judge.rule, self.sampler.spreads)]
+        loops = list(self._loops(Interface(), [_LIKELIEST]))
+        if loops and len(loops[0].program.code) == 1:
+            loops += self._loops(Interface(), [_FOR_ONE_LAYER])
+        return [*loops] or [to_integers(self.judge.rule, self.sampler.spreads)]
 
     def best(self, interface: Interface = Interface(), trials: Sequence[Trial] = ()) -> IntegerRule:
         """One that fits the budget, if any does. Where none agrees on the `trials`, or else on

@@ -1,13 +1,14 @@
 """A real value as a weighted sum of slots. Sums and constant factors then cost no instruction."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rulec.errors import UnfitError
 
 MOST_NUMBER = 2**15 - 1
+_CANCELLED = 1e-14
 EXACTLY = 1e-6, 1e-6
 
 
@@ -19,6 +20,7 @@ class Slot(NamedTuple):
     blur: tuple[float, float] = EXACTLY
     """How far below and above a real value rounding may have put it."""
     bend_of: int | None = None
+    """The slot that it equals, as far as that lies between its own ends."""
 
     @property
     def reach(self) -> int:
@@ -42,12 +44,7 @@ class Affine:
     def __add__(self, other: "Affine | float") -> "Affine":
         if not isinstance(other, Affine):
             return Affine(self.offset + other, self.weights)
-        weights = dict(self.weights)
-        for slot, weight in other.weights.items():
-            weights[slot] = weights.get(slot, 0) + weight
-            if abs(weights[slot]) <= 1e-14 * abs(weight):
-                del weights[slot]
-        return Affine(self.offset + other.offset, weights)
+        return weighted_sum([(self, 1), (other, 1)])
 
     def __mul__(self, factor: float) -> "Affine":
         weights = {slot: w * factor for slot, w in self.weights.items() if w * factor}
@@ -58,6 +55,18 @@ class Affine:
 
     def __sub__(self, other: "Affine | float") -> "Affine":
         return self + -other
+
+
+def weighted_sum(parts: Iterable[tuple[Affine, float]]) -> Affine:
+    offset = 0.0
+    weights: dict[int, float] = {}
+    for value, factor in parts:
+        offset += factor * value.offset
+        for slot, weight in value.weights.items():
+            weights[slot] = weights.get(slot, 0) + factor * weight
+            if abs(weights[slot]) <= _CANCELLED * abs(weight):
+                del weights[slot]
+    return Affine(offset, weights)
 
 
 def exponent_above(magnitude: float) -> int:

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from rulec.codegen.interface import MOST, scaled
 from rulec.codegen.loops.affine import MOST_NUMBER, Affine, exponent_above
 from rulec.codegen.loops.builder import Builder, Sum
-from rulec.codegen.loops.layers import PlannedLayer, planned_layer
-from rulec.codegen.loops.program import LINEAR, SCORE, TIMES, Answer, Operation
+from rulec.codegen.loops.layers import PlannedLayer, planned_layer, weight_bits
+from rulec.codegen.loops.program import LINEAR, SCORE, Answer, Operation
 from rulec.errors import UnfitError
 from rulec.rule.interval import Interval
+
+_WEIGHTS_WORTH_THE_CODE = 24
 
 
 class Answers:
@@ -17,14 +19,19 @@ class Answers:
         self.builder, self.output_shift, self.ends_in_layer = builder, output_shift, False
 
     def _layer(self, sums: Sequence[Affine]) -> PlannedLayer | None:
-        """Nothing reads its slots, so it borrows the last layer's activation. One layer's code pays
-        only where it saves the code of sums of single weights, or has many outputs."""
+        """Nothing reads its slots, so it borrows the last layer's activation. It must not widen the
+        other layers' weights, nor bring its code for a few weights that operations could add."""
         steps = [step for step, _ in self.builder.code]
-        kinds = [step.activation for step in steps if isinstance(step, PlannedLayer)]
-        layer = planned_layer(sums, (kinds or [LINEAR])[-1], self.builder.slots, 15)
-        has_operations = any(isinstance(step, Operation) for step in steps)
-        has_sums = any(step[0] == TIMES for step in steps)
-        if not layer or not (kinds or not has_operations or layer.weights.size > 64 << has_sums):
+        earlier = [step for step in steps if isinstance(step, PlannedLayer)]
+        activation = earlier[-1].activation if earlier else LINEAR
+        if not (layer := planned_layer(sums, activation, self.builder.slots, 15)):
+            return None
+        if earlier:
+            widest = max(weight_bits(each.weights) for each in earlier)
+            pays = weight_bits(layer.weights) <= max(widest, 8 * (len(earlier) == len(steps)))
+        else:
+            pays = not steps or layer.weights.size > _WEIGHTS_WORTH_THE_CODE
+        if not pays:
             return None
         self.builder.add_layer(layer)
         self.ends_in_layer = True
@@ -53,8 +60,10 @@ class Answers:
         ends = total.low, total.high
         if limits:
             low, high = (scaled(limit - total.offset, total.shift) for limit in limits)
+            if low > total.high or high < total.low:
+                raise UnfitError("its value is always at one of its limits")
             if low > total.low or high < total.high:
-                ends = min(max(low, total.low), high), max(min(high, total.high), low)
+                ends = max(low, total.low), min(high, total.high)
                 return self._scaled(total, ends)._replace(limits=ends)
         return self._scaled(total, ends)
 

@@ -17,7 +17,9 @@ from rulec.codegen.loops.program import (
     INVERSE,
     LOG_WHOLE_BITS,
     MEANINGS,
+    PICK,
     ROOT,
+    SCORE,
     STORE,
     TIMES,
     Answer,
@@ -83,8 +85,20 @@ class Builder:
         return [Affine(0, {slot: math.ldexp(1, layer.shift - layer.sum_shift)}) for slot in slots]
 
     def bounds(self, value: Affine) -> tuple[float, float]:
-        ends = [sorted(w * end for end in self.slots[s][:2]) for s, w in value.weights.items()]
-        return value.offset + sum(e[0] for e in ends), value.offset + sum(e[1] for e in ends)
+        """A slot and its bends move together, so their sum's extremes lie at their knots."""
+        groups: dict[int, list[tuple[float, Slot]]] = {}
+        for index, weight in value.weights.items():
+            groups.setdefault(self._base(index), []).append((weight, self.slots[index]))
+        low = high = value.offset
+        for group in groups.values():
+            knots = {end for _, slot in group for end in slot[:2]}
+            sums = [sum(w * min(max(k, slot.low), slot.high) for w, slot in group) for k in knots]
+            low, high = low + min(sums), high + max(sums)
+        return low, high
+
+    def _base(self, index: int) -> int:
+        base = self.slots[index].bend_of
+        return index if base is None else base
 
     def finest_shift(self, value: Affine, spare: float = 0) -> int:
         """At which its weights have 16 bits, and its sum, with `spare` added, has 32."""
@@ -100,7 +114,7 @@ class Builder:
         carried: dict[int, float] = {}
         for index, weight in sorted(value.weights.items()):
             slot, exact = self.slots[index], math.ldexp(weight, shift)
-            base = index if slot.bend_of is None else slot.bend_of
+            base = self._base(index)
             whole = round(exact + carried.get(base, 0))
             carried[base] = carried.get(base, 0) + exact - whole
             offset += math.ldexp(exact - whole, -shift) * slot.typical
@@ -146,7 +160,8 @@ class Builder:
         index, unit, offset = self.single(value)
         slot, level = self.slots[index], (floor - offset) / unit
         knot = min(max(round(level), slot.low), slot.high)
-        bent = Slot(knot, slot.high, slot.blur, index) if unit > 0 else slot._replace(high=knot)
+        ends = (knot, slot.high) if unit > 0 else (slot.low, knot)
+        bent = Slot(*ends, slot.blur, self._base(index))
         result = self._result(Operation("max" if unit > 0 else "min", index, knot), bent)
         return Affine(offset + unit * (level - knot), {result: unit})  # Exactly the floor, at it.
 
@@ -218,9 +233,13 @@ class Builder:
         result = Slot(min(ends), max(ends), _FLOORED)
         return Affine(offset, {self._result(Operation(name, index, number, shift), result): unit})
 
+    @property
+    def _has_answer(self) -> bool:
+        return any(step[0] in (TIMES, SCORE, PICK) for step, _ in self.code)
+
     def program(self, answer: Answer, ends_in_layer: bool = False) -> Program:
         """The reads that layers use come last, so that they lie beside the layers' other slots."""
-        if not self.code or len(self.slots) > _MOST_SLOTS:
+        if not self.code or not (ends_in_layer or self._has_answer) or len(self.slots) > _MOST_SLOTS:
             raise UnfitError("it has no values, or too many, for a table")
         layers = [step for step, _ in self.code if isinstance(step, PlannedLayer)]
         layered = {slot for layer in layers for slot in layer.slots}
@@ -236,7 +255,15 @@ class Builder:
             return step._replace(source=places[step.source]) if step.reads_slot else step
 
         is_wide = any(slot.reach > MOST_NUMBER for slot in self.slots)
-        products = (each.weights * [self.slots[s].reach for s in each.slots] for each in layers)
-        is_narrow = not is_wide and all(np.abs(each).max() <= MOST_NUMBER for each in products)
+        sizes = [np.abs(each.weights) * [self.slots[s].reach for s in each.slots] for each in layers]
+        sums = (
+            own.sum(axis=1) + (np.abs(each.biases) << each.bias_shift)
+            for own, each in zip(sizes, layers, strict=True)
+        )
+        products_fit, sums_fit = (
+            bool(layers) and not is_wide and all(each.max() <= MOST_NUMBER for each in arrays)
+            for arrays in (sizes, sums)
+        )
         code = [placed(step) for step, _ in self.code]
-        return Program(reads, code, answer, self.bits, is_wide, is_narrow, ends_in_layer)
+        widths = self.bits, is_wide, products_fit, sums_fit
+        return Program(reads, code, answer, *widths, ends_in_layer)

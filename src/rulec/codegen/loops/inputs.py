@@ -8,11 +8,13 @@ from rulec.codegen.loops.affine import EXACTLY, Affine, exponent_above
 from rulec.codegen.loops.builder import Builder
 from rulec.codegen.loops.program import Read
 from rulec.errors import UnfitError
+from rulec.rule.digits import shortest_near
 from rulec.rule.interval import UNBOUNDED, Interval
 from rulec.rule.signature import Signature
 from rulec.table.spread import Spread
 
 _MOST_DOWN = 31
+_WAYS_TO_A_POLE = 0.2, 0.7  # Of the room that a wide export would take: without headroom, and with.
 
 
 class Inputs:
@@ -75,12 +77,21 @@ class Inputs:
         slot = self.builder.read(Read(column, down, centre, up, self._gaps(column)), blur)
         return Affine(math.ldexp(centre, down - shift), {slot: math.ldexp(1, exponent - bits)})
 
+    def _clear_range(self, column: int) -> Interval:
+        """Near a pole values grow fast, so without headroom the range stays well away."""
+        quantiles, share = self.spreads[column].quantiles, _WAYS_TO_A_POLE[self.headroom > 1]
+        low, high = (
+            end if math.isinf(end) else shortest_near(seen + share * (end - seen), abs(end - seen) / 20)
+            for seen, end in zip((quantiles[0], quantiles[-1]), self.clear.get(column, UNBOUNDED), strict=True)
+        )
+        return low, high
+
     def value(self, column: int) -> Affine:
         builder = self.builder
         if self.features[column].categories:  # Missing is then the code -1.
             return Affine(-1, {builder.read(Read(column, 0, -1, 0)): 1})
         value = self._read(column, self._reach(column))
-        low, high = self.declared.get(column) or self.clear.get(column, UNBOUNDED)
+        low, high = self.declared.get(column) or self._clear_range(column)
         least, most = builder.bounds(value)
         self._raw_ranges[column] = max(low, least), min(high, most)
         return builder.at_most(builder.at_least(value, low), high)

@@ -54,6 +54,7 @@ class Layout:
         self.activations = list(dict.fromkeys(layer.activation for layer in layers))
         self.weight_bits = max((weight_bits(layer.weights) for layer in layers), default=0)
         self.has_code_loop = bool(operations or layers[1:])
+        self.n_slots = program.n_slots if self.has_code_loop else len(reads)
         strides = {read.column - place for place, read in enumerate(reads)}
         self.are_in_order = len(strides) == 1
         shifts = {"down": [read.down for read in reads], "up": [read.up for read in reads]}
@@ -63,7 +64,7 @@ class Layout:
         self.n_gaps = max((len(read.gaps) for read in reads), default=0)
         self._columns = {
             "column": [r.column - i * self.are_in_order for i, r in enumerate(reads)],
-            "centre": [read.centre for read in reads],
+            "low": [read.centre - (1 << program.bits >> read.up) for read in reads],
             **shifts,
             **{
                 f"gap{k}": [[*read.gaps[k:], MISSING][0] for read in reads]

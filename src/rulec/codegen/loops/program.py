@@ -82,7 +82,8 @@ class Program:
     has_wide_slots: bool
     """Whether any value needs more than 16 bits."""
     has_narrow_products: bool
-    """Whether each product in a layer fits 16 bits."""
+    has_narrow_sums: bool
+    """Whether each product in a layer fits 16 bits, and whether each sum does."""
     ends_in_layer: bool
 
     @property
@@ -92,6 +93,11 @@ class Program:
     @property
     def layers(self) -> list[Layer]:
         return [each for each in self.code if isinstance(each, Layer)]
+
+    @property
+    def has_narrow_biases(self) -> bool:
+        sizes = (np.abs(layer.biases).max(initial=1) << layer.bias_shift for layer in self.layers)
+        return all(size < 2**15 for size in sizes)
 
     @property
     def n_outputs(self) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rulec.codegen.fixed.lowering import lowered
 from rulec.codegen.fixed.ranges import fullest, widest_ranges
 from rulec.codegen.interface import Interface
-from rulec.codegen.loops.affine import MOST_NUMBER, Affine
+from rulec.codegen.loops.affine import Affine, weighted_sum
 from rulec.codegen.loops.answers import Answers
 from rulec.codegen.loops.builder import Builder
 from rulec.codegen.loops.inputs import Inputs
@@ -199,6 +199,8 @@ class _Steps:
                 return self.inputs.value(node.column)
             case "missing":
                 return self.inputs.is_missing(node.column)
+            case "add" | "sub":
+                return self._sum(node)
             case "not":
                 return -self.truth(args[0]) + 1
             case "and":
@@ -215,13 +217,16 @@ class _Steps:
             return self._table(node)
         return self._arithmetic(node.op, *map(self.value, args))
 
+    def _sum(self, node: Node) -> Affine:
+        signed = []
+        while node.op in ("add", "sub"):
+            signed.append((node.args[1], 1 if node.op == "add" else -1))
+            node = node.args[0]
+        return weighted_sum((self.value(part), sign) for part, sign in [(node, 1), *signed[::-1]])
+
     def _arithmetic(self, op: str, a: Affine, b: Affine = Affine(0), c: Affine = Affine(0)) -> Affine:
         builder = self.builder
         match op:
-            case "add":
-                return a + b
-            case "sub":
-                return a - b
             case "neg":
                 return -a
             case "mul":

@@ -66,7 +66,7 @@ class LoopWriter(IntegerWriter):
 
     def _type(self, name: str) -> str:
         size, is_signed, constant = self.layout.fields[name]
-        if name in ("centre", "number") or is_signed or constant > 255:
+        if name in ("low", "number") or is_signed or constant > 255:
             return "int32_t" if size > 2 or abs(constant) >= 2**15 else "int"
         return "uint_fast8_t"
 
@@ -80,6 +80,7 @@ class LoopWriter(IntegerWriter):
 
     def _output(self, total: str) -> str:
         shift, offset = self.program.answer[:2]
+        total = f"(int32_t){total}" if self.program.has_narrow_sums and total == "total" else total
         if shift:
             total = f"({total} * {2**shift})" if shift > 0 else f"({total} >> {-shift})"
         return f"{total} {'+-'[offset < 0]} {abs(offset)}" if offset else total
@@ -140,9 +141,10 @@ class LoopWriter(IntegerWriter):
             slot="int32_t" if program.has_wide_slots else "int",
             counter="uint_fast8_t" if len(program.reads) < 256 else "unsigned",
             n_reads=len(program.reads),
-            n_slots=program.n_slots if layout.has_code_loop else len(program.reads),
             n_classes=f"{self.macro}_N_CLASSES",
             bits=program.bits,
+            bias="int" if program.has_narrow_biases else "int32_t",
+            total="int" if program.has_narrow_sums else "int32_t",
             has_narrow_products=program.has_narrow_products,
             log_bits=program.bits - LOG_WHOLE_BITS,
             valued=valued,

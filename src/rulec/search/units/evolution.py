@@ -17,7 +17,7 @@ _CHILDREN = (8, 4, 2)
 _OVERFIT = 1.15  # Held-out error over training error.
 _NEAR = 1.25  # A plain rule's held-out error over the network's.
 _LEAST_GAIN = 0.99  # A mutation that leaves more of the error has only been lucky.
-_MOST_INPUT_LOAD = 0.6
+_HOPELESS = 1.05  # Of its parent's error, for a child that has yet to be pruned and rounded.
 
 
 def overfits(trained: Trained) -> bool:
@@ -31,7 +31,7 @@ class Evolution:
         self.rng = np.random.default_rng([self.run.seed, 2])
         self.tried: set[object] = set()
 
-    def _trained(self, structures: Iterable[Structure], most: int) -> list[Trained]:
+    def _trained(self, structures: Iterable[Structure], most: int, most_error: float = math.inf) -> list[Trained]:
         """Those that are new and fit the budget, best first. All start from the same seed, so that
         less of their differences is luck."""
 
@@ -41,16 +41,16 @@ class Evolution:
             self.tried.add(key)
             return is_new
 
-        def train(pair: tuple[Structure, list[int]]) -> Trained:
+        def train(pair: tuple[Structure, list[int]]) -> Trained | None:
             rng = np.random.default_rng([self.run.seed, 3])
             with np.errstate(all="ignore"):
-                return self.workshop.trained(*pair, 1, False, rng)
+                return self.workshop.trained(*pair, rng, most_error=most_error)
 
         sized = ((structure, self.workshop.widths(structure)) for structure in structures)
         new = list(islice(((s, widths) for s, widths in sized if widths and is_new(s, widths)), most))
         if any(structure.is_taught for structure, _ in new):
             _ = self.workshop.lessons
-        result = sorted(shared_map(train, new), key=lambda trained: trained.held_error)
+        result = sorted(filter(None, shared_map(train, new)), key=lambda trained: trained.held_error)
         import os
         if os.environ.get("DBG"):
             for t in result: print("   ", [s.node.op for s in t.structure.shapes], *(f"{k}={v:.3g}" for k,v in t.structure._asdict().items() if k!="shapes" and v!=Structure._field_defaults[k]), t.network.widths, f"{t.held_error:.4f} {t.training_error:.4f}")
@@ -66,13 +66,14 @@ class Evolution:
             sizes[0] / sum(sizes) * (parent.network.widths[0] > 8),
         )
 
-    def best(self) -> Trained | None:
-        """None if no network fits."""
+    def ranking(self) -> list[Trained]:
+        """The best first. There are none if no network fits."""
         monitor, one_layer = self.run.monitor, Structure((self.shapes[0],))
-        first = self._trained([one_layer, Structure((), 8), Structure(())], 1)
+        has_every_input = (self.workshop.widths(one_layer) or [0])[0] == len(self.workshop.inputs)
+        first = self._trained([one_layer, Structure(())], 1 if has_every_input else 2)
         if not first:
-            return None
-        (parent,), hybrids = first, []
+            return []
+        parent, hybrids, everyone = first[0], [], first
         generations = self.run.options.generations or len(_CHILDREN)
         for generation in range(generations):
             if monitor.should_stop():
@@ -81,14 +82,14 @@ class Evolution:
             base = parent.structure
             own = mutations(base, self._symptoms(parent), self.shapes, self.rng)
             most = _CHILDREN[generation] if generations == len(_CHILDREN) else _CHILDREN[0]
-            children = self._trained([*hybrids, *own], most)
+            children = self._trained([*hybrids, *own], most, _HOPELESS * parent.held_error)
             if monitor.should_stop():  # They were not trained in full.
                 break
+            everyone += children
             better = [c for c in children if c.held_error < _LEAST_GAIN * parent.held_error]
             parent, hybrids = (better or [parent])[0], []
             for other in better[1:]:
                 hybrids.insert(0, (hybrids or [parent.structure])[0].crossed(base, other.structure))
             monitor.record(parent.held_error)
-            if not children:
-                break
-        return parent if math.isfinite(parent.held_error) else None
+        others = sorted((each for each in everyone if each is not parent), key=lambda each: each.held_error)
+        return [each for each in (parent, *others) if math.isfinite(each.held_error)]

@@ -64,7 +64,7 @@ class Examples:
         self.starts = np.cumsum([0, *(len(rows.data) for rows in members)])
         self.targets = np.concatenate([rows.targets for rows in members])
         own = zip(members, network.inputs, strict=True)
-        self.inputs = np.concatenate([rows.values(inputs)[:, kept] for rows, kept in own])
+        self.inputs = np.concatenate([rows.values(inputs).take(kept, axis=1) for rows, kept in own])
         nodes = ([node for _, node in layer.shape.columns] for layer in network.layers)
         self.columns = [np.concatenate([rows.values(each) for rows in members]) for each in nodes]
         self.terms = np.zeros((len(self.targets), network.routes.shape[2]), np.float32)

@@ -9,6 +9,8 @@ _BIAS_BITS = 8
 _BIAS_ROOM = 1.3  # For a bias to grow while the weights are being rounded.
 _FINEST_BIAS = 2.0**-6  # Of a weight's step. An export's sums have no more fraction bits than this.
 _STEP_CHOICES = 2.0 ** np.arange(-2, 0.3, 0.25)  # Of the step that clips no weight.
+_USUAL_BIAS = 4  # In weights. A unit with a larger one is hardly more than a constant.
+_MOST_GROWTH = 4  # Of a unit's weights, which may be small because it is dead.
 _ALL_FIXED = 0.87  # Of the schedule. The biases have the rest to themselves.
 
 
@@ -29,10 +31,12 @@ def _scale_units(layer: Layer, following: Layer, factors: Array) -> None:
 
 def _balance(layer: Layer, following: Layer) -> None:
     """Each unit's weights in are then as large, for their layer, as its weights out."""
-    inward = np.abs(layer.by_unit(layer.weights)[..., :-1]).max(axis=(1, 3)) + 1e-9
+    sizes = np.abs(layer.by_unit(layer.weights))
+    sizes[..., -1] /= _USUAL_BIAS
+    inward = sizes.max(axis=(1, 3)) + 1e-9
     outward = np.abs(following.weights[:, :, :-1]).max(axis=1) + 1e-9
     inward, outward = (each / each.mean(axis=1, keepdims=True) for each in (inward, outward))
-    _scale_units(layer, following, np.sqrt(outward / inward))
+    _scale_units(layer, following, np.sqrt(outward / inward).clip(max=_MOST_GROWTH))
 
 
 def _power_near(values: Array) -> Array:

@@ -27,12 +27,12 @@ from rulec.search.units.workshop import Trained, Workshop
 _UNBUDGETED_NODES = 1000
 _PROBE_NODES = 90  # Enough to tell whether single columns matter most.
 _BESIDE_SHARES = (0.4, 1)  # Of the plain rule's size, for the part that stands beside units.
-_NEAR = 1.2  # A plain rule with this much of the network's error may yet win, given all its time.
+_NEAR = 1.15  # A plain rule with this much of the network's error may yet win, given all its time.
 _PLAIN_EDGE = 1.02  # A rule that can be read wins a near tie.
-_LAST_EFFORT, _OVERFIT_LAST_EFFORT = 4, 2
+_LAST_EFFORT, _OVERFIT_LAST_EFFORT = 4, 1.5
 _SPARE_SHARE = 0.08
 """Of the budget, which a second point leaves free for the scales of `--like` and `--input`."""
-_MOST_SHRINKINGS = 6
+_MOST_SHRINKINGS, _MOST_FINALISTS = 6, 3
 
 Finished = tuple[Trained, Rule]
 
@@ -59,20 +59,23 @@ def search(run: Run) -> Outcome:
     max_nodes = run.max_nodes if is_limited else _UNBUDGETED_NODES
     max_nodes -= run.reserved_nodes
     workshop = Workshop(run, splits, list(filter(None, beside)), min(plain_error, 1), max_nodes)
-    best = None if run.monitor.should_stop() and plain else Evolution(workshop, shapes, plain_error).best()
+    is_over = plain and run.monitor.should_stop()
+    ranking = [] if is_over else Evolution(workshop, shapes, plain_error).ranking()
     outcome = Outcome([])
     if plain and probe:
-        is_near = best is None or plain_error < _NEAR * best.held_error
+        is_near = not ranking or plain_error < _NEAR * ranking[0].held_error
         outcome = pricer.affordable(plain.outcome(probe) if is_near else plain.sketch(probe))
         assert outcome.curve and outcome.chosen is not None
         plain_error = _held_error(outcome.curve, outcome.candidates[outcome.chosen].size)
-    if best is None or plain_error < best.held_error / _PLAIN_EDGE:
-        return _or_refusal(outcome, run)
-    with np.errstate(all="ignore"):
-        finished = _finished(workshop, best, max_nodes)
-    if not finished or plain_error < _PLAIN_EDGE * finished[-1][0].held_error:
-        return _or_refusal(outcome, run)
-    return _joined(outcome, finished, workshop)
+    for best in ranking[:_MOST_FINALISTS]:
+        if plain_error < best.held_error / _PLAIN_EDGE:
+            break
+        with np.errstate(all="ignore"):
+            finished = _finished(workshop, best, max_nodes)
+        if finished:
+            is_better = _PLAIN_EDGE * min(finished[-1][0].held_error, best.held_error) < plain_error
+            return _joined(outcome, finished, workshop) if is_better else outcome
+    return _or_refusal(outcome, run)
 
 
 def _or_refusal(outcome: Outcome, run: Run) -> Outcome:
@@ -116,8 +119,8 @@ def _finished(workshop: Workshop, best: Trained, max_nodes: int) -> list[Finishe
     if not run.monitor.should_stop():
         run.monitor.show(0.8, f"loss {best.held_error:.4g}")
         effort = _OVERFIT_LAST_EFFORT if overfits(best) and not structure.is_taught else _LAST_EFFORT
-        whole = workshop.trained(structure, best.network.widths, effort, True, rng)
-        best = best if run.monitor.should_stop() else whole
+        whole = workshop.trained(structure, best.network.widths, rng, effort, is_kept=True)
+        best = whole if whole and not run.monitor.should_stop() else best
     if not (largest := _within_budget(workshop, best, max_nodes, rng)):
         return []
     spare = Cost(*np.nan_to_num(np.multiply(_SPARE_SHARE, workshop.pricer.budget.most), posinf=0))

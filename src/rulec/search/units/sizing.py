@@ -21,7 +21,6 @@ from rulec.search.units.structure import Structure
 _MINIATURE_WIDTH = 5
 _LEAST_WIDTH = 2
 _NARROWING = 0.5  # Of a second layer. Equal layers spend most of their weights between them.
-_FEWER_INPUTS = 0.8
 _NODES_PER_WEIGHT, _NODES_PER_VALUE = 4, 8
 
 Miniature = Callable[[Structure, list[int]], Rule]
@@ -91,9 +90,14 @@ class Sizer:
     ) -> list[int] | None:
         """Of the inputs and of each layer, with at most `n_inputs`. None if nothing fits."""
         depth, fits = len(structure.shapes), partial(self.fits, structure, reserve=reserve)
-        while not fits(layer_widths(n_inputs, _LEAST_WIDTH, depth)):
-            if not (n_inputs := int(n_inputs * _FEWER_INPUTS)):
-                return None
+
+        def is_too_many(count: int) -> bool:
+            return not fits(layer_widths(count, _LEAST_WIDTH, depth))
+
+        if is_too_many(n_inputs):
+            n_inputs = bisect_left(range(1, n_inputs), True, key=is_too_many)
+        if not n_inputs:
+            return None
         options = range(_LEAST_WIDTH, MOST_WEIGHTS * depth + 1)
         count = bisect_left(options, True, key=lambda w: not fits(layer_widths(n_inputs, w, depth)))
         width = math.ceil((_LEAST_WIDTH + max(count - 1, 0)) * structure.width_share)

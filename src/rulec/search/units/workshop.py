@@ -144,12 +144,21 @@ class Workshop:
         ]
 
     def trained(
-        self, structure: Structure, widths: list[int], effort: float, is_kept: bool, rng: Generator
-    ) -> Trained:
+        self,
+        structure: Structure,
+        widths: list[int],
+        rng: Generator,
+        effort: float = 1,
+        is_kept: bool = False,
+        most_error: float = math.inf,
+    ) -> Trained | None:
+        """None if it has more error than that even before it is pruned and rounded."""
         count, steps = len(self.splits) + is_kept, int(effort * self.steps)
         spare = [len(self.inputs), *(int(_SPARE_UNITS * width) for width in widths[1:])]
         network = self._random(structure, spare, count, rng)
-        self._trainer(structure, count, rng).descend(network, steps)
+        (trainer := self._trainer(structure, count, rng)).descend(network, steps)
+        if self._error(self.held, self._scores(self.held, trainer, network)) > most_error:
+            return None
         return self.narrowed(structure, network, widths, steps, rng)
 
     def narrowed(
