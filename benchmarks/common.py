@@ -15,6 +15,9 @@ from rulec.table.schema import encode
 from rulec.table.target import read_target
 from rulec.validation import splits
 
+FLOORS = {"classification": 0.5, "regression": 0.001}
+"""Of the larger tables' errors."""
+
 
 class DataSet(NamedTuple):
     name: str
@@ -61,6 +64,23 @@ def data_sets(arguments):
         for row in rows
         if not arguments.only or {row["name"], row["task"]} & set(arguments.only)
     ]
+
+
+def large_sets(arguments):
+    folder = arguments.datasets / "large"
+    with (folder / "index.csv").open(encoding="utf-8") as file:
+        rows = sorted(csv.DictReader(file), key=lambda row: row["name"])
+    return [
+        DataSet(row["name"], row["task"], folder / f"{row['name']}.csv", row)
+        for row in rows
+        if not arguments.only or row["name"] in arguments.only
+    ]
+
+
+def large_peer_errors(arguments):
+    """By (table, peer), in percent wrong or as a share of the variance."""
+    with (arguments.datasets / "large" / "peers.csv").open(encoding="utf-8") as file:
+        return {(row["name"], row["peer"]): float(row["error"]) for row in csv.DictReader(file)}
 
 
 def peer_results(arguments):

@@ -4,71 +4,40 @@
 
 Each set is fitted on the first of five folds' training rows. The peers export one forest of ten
 trees. Flash is linked for a Cortex-M4 with -Os, and instructions are counted under QEMU, as the
-mean of eight predictions. Agreement is over all of a set's rows. It needs the emlearn and m2cgen
-packages, arm-none-eabi-gcc and qemu-system-arm.
+mean of eight predictions; an ATmega328P's cycles likewise, in simavr. Agreement is over all of a
+set's rows. It needs the emlearn and m2cgen packages, and both cross compilers and emulators.
 """
 
-import subprocess
-import tempfile
-from pathlib import Path
 from statistics import mean, median
 
 import emlearn
 import m2cgen
 import numpy as np
 from common import argument_parser, data_sets, every_column, print_header, print_row, shuffled_folds
+from devices import cycles, inputs_for, instructions
 from joblib import Parallel, delayed
 from sklearn.ensemble import RandomForestClassifier
 
 from rulec.exporting.files import export_of
 from rulec.native.elites import compile_exports
-from rulec.native.footprint import cross_command, footprint
+from rulec.native.footprint import footprint
 from rulec.options import Options
 from rulec.rule.evaluate import predict
 from rulec.table.dataset import Selection
 from rulec.validation import run_fold
 
-FIRMWARE = Path(__file__).resolve().parents[1] / "examples/firmware"
 TYPES = ("double", "float", "int32")
 ROWS = 8
 
 
-def instructions(source, real, rows, flags):
-    """Executed in rule_predict and what it calls. QEMU logs each with its function's name."""
-    values = ",".join(
-        "{" + ",".join(map(repr, row)) + "}" for row in np.nan_to_num(rows[:ROWS]).tolist()
-    )
-    main = f"""#include <stdint.h>
-int rule_predict(const {real} *);
-static const {real} rows[{ROWS}][{rows.shape[1]}] = {{{values}}};
-int main(void) {{ for (int i = 0; i < {ROWS}; i++) rule_predict(rows[i]); return 0; }}"""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "main.c").write_text(main)
-        Path(folder, "rule.c").write_text(source)
-        link = ["-std=c99", "-nostartfiles", "-T", FIRMWARE / "memory.ld", FIRMWARE / "startup.c"]
-        subprocess.run(
-            [*cross_command("cortex-m4"), *flags, *link, "main.c", "rule.c", "-lm"],
-            cwd=folder,
-            check=True,
-        )
-        emulator = [
-            "qemu-system-arm",
-            "-M",
-            "mps2-an386",
-            "-nographic",
-            "-semihosting",
-            "-singlestep",
-        ]
-        emulator += ["-d", "exec,nochain", "-D", "log", "-kernel", "a.out"]
-        subprocess.run(emulator, cwd=folder, check=True, timeout=60, stdin=subprocess.DEVNULL)
-        functions = [line.split()[-1] for line in Path(folder, "log").read_text().splitlines()]
-    return sum(name not in ("main", "reset", "stop") for name in functions) / ROWS
-
-
 def cost(source, real, rows, *flags):
-    return footprint(source, "rule_predict", "cortex-m4", *flags).flash, instructions(
-        source, real, rows, flags
-    )
+    flash = footprint(source, "rule_predict", "cortex-m4", *flags).flash
+    return flash, mean(instructions(source, real, rows[:ROWS], *flags))
+
+
+def cost_on_avr(source, real, rows):
+    flash = footprint(source, "rule_predict", "avr").flash
+    return flash, mean(cycles(source, real, rows[:ROWS], "avr"))
 
 
 def peers(x, y, train, test):
@@ -108,12 +77,12 @@ def measure(data_set):
     row = [100 * np.mean(own == expected) for own in answers] + [
         100 * np.mean(expected[test] != y[test])
     ]
+    on_avr = []
     for code in (export_of(model, "rule", kind) for kind in TYPES[1:]):
-        inputs = np.column_stack(
-            [code.as_input(index, column[test]) for index, column in enumerate(columns)]
-        )
-        row += cost(code.whole, code.terms["real"], inputs)
-    return [*row, *peers(np.nan_to_num(np.column_stack(columns)), y, train, test)]
+        own = code.whole, code.terms["real"], inputs_for(code, columns, test)
+        row += cost(*own)
+        on_avr += cost_on_avr(*own)
+    return [*row, *peers(np.nan_to_num(np.column_stack(columns)), y, train, test), *on_avr]
 
 
 def main():
@@ -128,6 +97,7 @@ def main():
             *costs[:4],
             "forest error",
             *costs[4:],
+            *(f"AVR {kind} {what}" for kind in TYPES[1:] for what in ("bytes", "cycles")),
         ],
         "regression": [f"{kind} adds % to MSE" for kind in TYPES],
     }

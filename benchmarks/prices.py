@@ -36,10 +36,10 @@ from rulec.table.dataset import build_dataset
 from rulec.table.gaps import with_gap_codes
 from rulec.table.spread import spread_of
 
-ROWS, LAYERED = 4, 22
+ROWS, LAYERED, FOLDS = 4, 22, 10
 MOST_WIDE_NODES = 200
 RIDGE, SMALL = 1e-4, 150
-MARGINS = np.arange(1, 2, 0.01).tolist()
+MARGINS = np.arange(1, 2, 0.01).round(2).tolist()
 
 
 def layered_rule(data, spreads, plain, rng):
@@ -47,7 +47,9 @@ def layered_rule(data, spreads, plain, rng):
     signature, bits = data.signature, rng.choice([4, 4, 8])
     writer, lines = TextWriter(signature), []
     count = rng.integers(min(2, len(data.usable)), len(data.usable) + 1)
-    for column in sorted(rng.choice(data.usable, max(count, len(data.usable) * rng.integers(2)), False)):
+    for column in sorted(
+        rng.choice(data.usable, max(count, len(data.usable) * rng.integers(2)), False)
+    ):
         name, feature = writer.column_name(column), signature.features[column]
         if feature.categories:
             lines.append(f"4 * ({name} == {json.dumps(feature.categories[0])})")
@@ -72,7 +74,11 @@ def layered_rule(data, spreads, plain, rng):
     outputs = outputs if data.n_classes > 2 else ["score" if data.n_classes else "value"]
     if plain.used_columns and (plain.score_names or not data.n_classes) and rng.random() < 0.3:
         text += "".join(f"out{k}_ = {total()};" for k in range(len(outputs)))
-        steps = [line for step in plain.steps[: -1 if data.n_classes else None] for line in writer.statement(step)]
+        steps = [
+            line
+            for step in plain.steps[: -1 if data.n_classes else None]
+            for line in writer.statement(step)
+        ]
         text += "\n".join(steps) + "".join(f"{o} += out{k}_;" for k, o in enumerate(outputs))
     else:
         text += "".join(f"{output} = {total()};" for output in outputs)
@@ -117,7 +123,11 @@ def measured(data_set, seed):
         scores = bool(rule.score_names) and rng.random() < 0.25
         code = export(rule, "rule", Style("int32", scores=scores, integers=integers))
         columns = Sampler(rule, spreads).independent(ROWS).columns
-        if len(set(integers.predict(Sampler(rule, spreads).independent().columns))) == 1 < rule.size:
+        if (
+            len(set(integers.predict(Sampler(rule, spreads).independent().columns)))
+            == 1
+            < rule.size
+        ):
             continue  # A compiler may find that it is a constant.
         rows = inputs_for(code, columns, slice(None))
         own = {
@@ -138,24 +148,32 @@ def fitted(counts, totals):
     return np.linalg.solve(scaled.T @ scaled + ridge, scaled.T @ targets)
 
 
+def tightest_bound(totals, estimates):
+    """A factor, and an amount to add."""
+    bounds = [(m, math.ceil(max((totals - m * estimates).max(), 0))) for m in MARGINS]
+    return min(bounds, key=lambda bound: bound[0] * np.median(totals) + bound[1])
+
+
 def modelled(results, cpu, what):
     """The prices and the margin; and each export's cost, and its estimate by the other sets. The
-    bound is the tightest that holds for every export, whether or not its set was left out."""
+    bound is the tightest that holds for every export, whether or not it was left out."""
     sets, usages, actual = zip(*results, strict=True)
     keys = sorted({key for usage in usages for key, n in getattr(usage, what).items() if n})
     counts = np.array([[getattr(usage, what)[key] for key in keys] for usage in usages], float)
     known = np.array([usage.data_bytes * (what == "bytes") for usage in usages])
     totals = np.array([getattr(own[cpu], what) for own in actual]) - known
-    estimates = np.empty(len(totals))
-    for is_held in (np.equal(sets, each) for each in set(sets)):
-        estimates[is_held] = counts[is_held] @ fitted(counts[~is_held], totals[~is_held])
-    prices = fitted(counts, totals)
-    least = np.minimum(counts @ prices, estimates)
-    bounds = [(margin, max((totals - margin * least).max(), 0)) for margin in MARGINS]
-    margin, slack = min(bounds, key=lambda bound: bound[0] * np.median(totals) + bound[1])
+
+    def held_out(folds):
+        estimates = np.empty(len(totals))
+        for is_held in (np.equal(folds, each) for each in set(folds)):
+            estimates[is_held] = counts[is_held] @ fitted(counts[~is_held], totals[~is_held])
+        return estimates
+
+    prices, estimates = fitted(counts, totals), held_out(sets)
+    least = np.minimum(counts @ prices, held_out(np.arange(len(totals)) % FOLDS))
+    is_tiny = np.array([usage.is_tiny for usage in usages])
     model = {
-        "margin": round(margin, 2),
-        "slack": math.ceil(slack),
+        "bounds": [tightest_bound(totals[rows], least[rows]) for rows in (~is_tiny, is_tiny)],
         "prices": dict(zip(keys, prices.round(2).tolist(), strict=True)),
     }
     return model, totals + known, estimates + known
@@ -163,7 +181,7 @@ def modelled(results, cpu, what):
 
 def report(results):
     errors = ["median error %", "within 10%, %", "worst %"]
-    print_header("cpu", "form", "cost", "exports", *errors, "margin", "slack")
+    print_header("cpu", "form", "cost", "exports", *errors, "factor", "slack", "tiny ones'", "slack")
     models = {}
     for cpu, form in product(CPUS, sorted({usage.form for _, usage, _ in results})):
         own = [each for each in results if each[1].form == form]
@@ -172,7 +190,7 @@ def report(results):
             models.setdefault(cpu, {}).setdefault(form, {})[what] = model
             errors = 100 * np.abs(estimates / actual - 1)
             figures = np.median(errors), 100 * np.mean(errors <= 10), errors.max()
-            print_row(cpu, form, what, len(own), *figures, model["margin"], model["slack"])
+            print_row(cpu, form, what, len(own), *figures, *model["bounds"][0], *model["bounds"][1])
     return models
 
 
@@ -183,7 +201,9 @@ def main():
     jobs = (delayed(measured)(each, seed) for seed, each in enumerate(data_sets(arguments)))
     models = report([result for results in Parallel(-1)(jobs) for result in results])
     if arguments.write:
-        Path(costs.__file__).with_name("prices.json").write_text(json.dumps(models, indent=1) + "\n")
+        Path(costs.__file__).with_name("prices.json").write_text(
+            json.dumps(models, indent=1) + "\n"
+        )
 
 
 if __name__ == "__main__":

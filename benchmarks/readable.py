@@ -8,7 +8,6 @@ its bins' edges and its intercepts.
 `large` compares with the `rulec` rows of large/peers.csv, on their split.
 """
 
-import csv
 import time
 import warnings
 from statistics import geometric_mean, median
@@ -16,11 +15,13 @@ from statistics import geometric_mean, median
 import numpy as np
 import pandas as pd
 from common import (
-    DataSet,
+    FLOORS,
     argument_parser,
     average,
     data_sets,
     every_column,
+    large_peer_errors,
+    large_sets,
     print_header,
     print_row,
     shuffled_folds,
@@ -43,7 +44,6 @@ MONOTONE = {
     "(a - 3) ** 3 + 4 * (b > 2) * (c > 3)": (1, 1, 1),
     "sqrt(a * a + b * b) * log(1 + c)": (1, 1, 1),
 }
-FLOORS = {"classification": 0.5, "regression": 0.001}
 
 
 def ebm_numbers(model):
@@ -104,21 +104,14 @@ def report_monotone(_arguments):
 
 
 def report_large(arguments):
-    folder, ratios = arguments.datasets / "large", []
-    with (folder / "peers.csv").open(encoding="utf-8") as file:
-        before = {
-            r["name"]: float(r["error"]) for r in csv.DictReader(file) if r["peer"] == "rulec"
-        }
-    with (folder / "index.csv").open(encoding="utf-8") as file:
-        rows = sorted(csv.DictReader(file), key=lambda row: row["name"])
+    before, ratios = large_peer_errors(arguments), []
     print_header("Table", "error", "release 0.1.0", "nodes", "seconds")
-    for row in rows:
-        name, task = row["name"], row["task"]
-        table, target = DataSet(name, task, folder / f"{name}.csv", row).load()
+    for data_set in large_sets(arguments):
+        name, task, (table, target) = data_set.name, data_set.task, data_set.load()
         fold = run_fold(table, target, Selection(), Options(), *shuffled_folds(target, 5)[0])
         error = pooled_error([fold]) * (100 if target.classes else 1 / np.var(target.values))
-        ratios.append(max(error, FLOORS[task]) / max(before[name], FLOORS[task]))
-        print_row(name, error, before[name], fold.model.point.n_nodes, fold.seconds)
+        ratios.append(max(error, FLOORS[task]) / max(before[name, "rulec"], FLOORS[task]))
+        print_row(name, error, before[name, "rulec"], fold.model.point.n_nodes, fold.seconds)
     print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.3f}.")
 
 

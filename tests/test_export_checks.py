@@ -109,7 +109,7 @@ def test_whole_inputs_are_declared(rulec):
     Path("rule.txt").write_text("value = vdd / 2")
     rulec("compile", "rule.txt", "--data=t.csv", "-o", "m.json")
     command = ["export", "m.json", "-o", "m", "--type=int32"]
-    assert "whole numbers only, as in training: vdd" in rulec(*command).stderr
+    assert "whole numbers only: vdd" in rulec(*command).stderr
     refusal = rulec(*command, "--data=new.csv", status=2).stderr
     assert "vdd takes whole numbers only and cannot be 3.3" in refusal
 

@@ -47,7 +47,10 @@ TEXTS = [
     (TWO, 'class = u + w <= v ? "q" : "p";'),
     (THREE, 'if (u > 1 && w >= 4) class = "p"; else if (!(v < 2)) class = "r"; else class = "q";'),
     (THREE, 'class = "r"; if (kind != "b") class = u > w ? "p" : w == 0 || u < -1 ? "q" : "r";'),
-    (THREE, 'score["p"] = u; score["q"] = v - 2; score["r"] = abs(w - 4) - 3; class = argmax(score);'),
+    (
+        THREE,
+        'score["p"] = u; score["q"] = v - 2; score["r"] = abs(w - 4) - 3; class = argmax(score);',
+    ),
 ]
 
 
@@ -62,7 +65,9 @@ def layered_rule(data, rng, bits, shapes):
 
     def total():
         bias, *weights = rng.integers(-(2 ** (bits - 1)), 2 ** (bits - 1), len(names) + 1)
-        terms = "".join(f" + {weight} * {name}" for weight, name in zip(weights, names, strict=True))
+        terms = "".join(
+            f" + {weight} * {name}" for weight, name in zip(weights, names, strict=True)
+        )
         return f"({bias}{terms}) / {2 ** (bits - 1)}"
 
     for depth, shape in enumerate(shapes):
@@ -71,7 +76,11 @@ def layered_rule(data, rng, bits, shapes):
     if data is THREE:
         text += "".join(f'score["{name}"] = {total()};' for name in "pqr") + "class = argmax(score)"
     else:
-        text += f'score = {total()}; class = score > 0 ? "q" : "p"' if data is TWO else f"value = {total()}"
+        text += (
+            f'score = {total()}; class = score > 0 ? "q" : "p"'
+            if data is TWO
+            else f"value = {total()}"
+        )
     return parse_rule(text, data.signature)
 
 
@@ -107,7 +116,9 @@ def forms():
 def test_they_answer_as_the_rule_does(forms):
     for form in forms:
         expected, answers = predict(form.rule, VALUES.columns), form.predict(VALUES.columns)
-        slack = 0 if form.rule.signature.classes else 2 ** (8 - form.program.bits) * np.ptp(expected)
+        slack = (
+            0 if form.rule.signature.classes else 2 ** (8 - form.program.bits) * np.ptp(expected)
+        )
         assert np.mean(np.abs(answers - expected) <= slack / 4 + 1e-3) > 0.94, str(form.rule)
 
 
@@ -117,21 +128,24 @@ def test_tests_of_exact_values_are_exact(forms):
 
 
 def program_checking(forms, count):
-    """C in which `failures()` counts answers that differ from NumPy's, on ordinary and wild rows."""
+    """C in which `failures()` counts answers that differ from NumPy's, on rows up to wild ones."""
     rng, parts = np.random.default_rng(2), []
     wild = [MISSING, -MOST, MOST, 0, -1, 32767, -32769, 65536]
     for index, form in enumerate(forms):
         rows = np.array([form.quantised(c, v[30:][:count]) for c, v in enumerate(VALUES.columns)])
         is_wild = rng.random(rows.shape) < np.linspace(0, 0.9, count)
         rows = np.where(is_wild, rng.choice(wild, rows.shape), rows).astype(np.int64)
-        answers = run(form.program, dict(enumerate(rows)), count, bool(form.rule.signature.classes))
+        answers = run(form.program, dict(enumerate(rows)), count)
         style = Style("int32", scores=bool(form.rule.score_names) and index % 2, integers=form)
         parts.append(export(form.rule, f"r{index}", style).whole)
+        texts = (", ".join(map(str, row)) for row in rows.T)
         calls = (
-            f"    bad += r{index}_predict((const int32_t[]){{{', '.join(map(str, row))}}}) != {answer};\n"
-            for row, answer in zip(rows.T, answers, strict=True)
+            f"    bad += r{index}_predict((const int32_t[]){{{text}}}) != {answer};\n"
+            for text, answer in zip(texts, answers, strict=True)
         )
-        parts.append(f"static int check{index}(void) {{ int bad = 0;\n{''.join(calls)} return bad; }}\n")
+        parts.append(
+            f"static int check{index}(void) {{ int bad = 0;\n{''.join(calls)} return bad; }}\n"
+        )
     total = " + ".join(f"check{index}()" for index in range(len(forms)))
     source = "".join(parts).replace("-2147483648", "INT32_MIN")
     return f"{source}static int failures(void) {{ return {total}; }}\n"
@@ -153,7 +167,9 @@ def test_they_need_no_long_product_and_none_of_an_avrs_ram(forms):
     for form in forms:
         source = export(form.rule, "r", Style("int32", integers=form)).source
         assert "int64_t" not in source
-        assert re.findall(r"static const .*", source) == ["static const uint8_t table[] R_IN_FLASH = {"]
+        assert re.findall(r"static const .*", source) == [
+            "static const uint8_t table[] R_IN_FLASH = {"
+        ]
 
 
 @pytest.mark.parametrize(("bits", "stored"), [(4, 4), (6, 8), (8, 8), (11, 16)])

@@ -91,7 +91,7 @@ def test_every_kind_is_saved_and_exported_as_an_array(tmp_path):
     assert model.rule_ == parse_rule(str(model.rule_), model.rule_.signature)
     for kind in ("double", "float", "int32"):
         source, _ = model.export_c(tmp_path / f"as_{kind}", kind, X=frame)
-        assert source.read_text().count("static const") >= 3
+        assert source.read_text().count("static const") >= (1 if kind == "int32" else 3)
 
 
 def test_refitting_moves_values_and_not_knots():

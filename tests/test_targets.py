@@ -12,7 +12,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import NUMERIC, ROOT, STRICT, WINE, awkward_columns, dataset, mixed, need, random_tree, run_on_avr
+from helpers import (
+    NUMERIC,
+    ROOT,
+    STRICT,
+    WINE,
+    awkward_columns,
+    dataset,
+    mixed,
+    need,
+    random_tree,
+    run_on_avr,
+)
 
 from rulec import RulecError, storage
 from rulec.codegen.export import Style, export
@@ -191,7 +202,7 @@ def test_emulated_avr_gives_the_hosts_answers(kind, exported, models, tmp_path):
 
 def test_the_self_test_notices_a_wrong_rule(models, tmp_path):
     source, _, test = write_export(models["additive"], tmp_path / "m", "int32", self_test=True)
-    source.write_text(source.read_text().replace("score[k] > top", "score[k] < top"))
+    source.write_text(source.read_text().replace("return (int)best;", "return -1;"))
     (tmp_path / "main.c").write_text(
         "int m_self_test(void);\nint main(void) { return m_self_test(); }"
     )

@@ -24,8 +24,8 @@ from sklearn.utils.validation import (
 
 from rulec import storage
 from rulec.arrays import Array, Floats
-from rulec.errors import RulecError
 from rulec.budget import CPUS, USUAL_CPU, Cost
+from rulec.errors import RulecError
 from rulec.exporting.checks import Demands
 from rulec.exporting.files import write_export
 from rulec.exporting.limits import cost_of
@@ -206,7 +206,10 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         """Write PATH.c and PATH.h, and return the paths. The C is checked on X, if given."""
         table = None if X is None else self._rows(X)
         old = like._fitted if isinstance(like, _RuleEstimator) else like and storage.load(like)
-        flags, demands = (probabilities, header_only, self_test, scores), Demands(table, input, old or None)
+        flags, demands = (
+            (probabilities, header_only, self_test, scores),
+            Demands(table, input, old or None),
+        )
         return write_export(
             self._fitted, path, type, *flags, demands, logging.getLogger("rulec").info
         )

@@ -135,8 +135,7 @@ def _outcome(run: Run) -> Outcome:
     if method == "units" or not run.budget:
         outcome: Outcome = module.search(run)
         return outcome
-    pricer = Pricer(run)
-    return pricer.affordable(module.search(pricer.run_of_plain_rules()))
+    return Pricer(run).outcome_of(module.search)
 
 
 def _searched(run: Run, validation: Dataset | None, measures: bool) -> Model:

@@ -55,7 +55,9 @@ class Options:
     )
     max_nodes: int | None = _setting("The largest rule to return.", int, 1)
     max_bytes: int | None = _setting("The most flash that the int32 export may link to.", int, 1)
-    max_cycles: int | None = _setting("The most cycles that one of its predictions may take.", int, 1)
+    max_cycles: int | None = _setting(
+        "The most cycles that one of its predictions may take.", int, 1
+    )
     cpu: str | None = _setting(
         f"Whose bytes and cycles those are; {USUAL_CPU} unless set.", str, choices=CPUS
     )

@@ -164,6 +164,12 @@ def print_model(model: "Model", as_json: bool, **extra: object) -> None:
         point._asdict() | {"rule": str(point.rule), "interval": details.interval}
         for point, details in zip(model.front, model.details, strict=True)
     ]
+    if budget := model.budget:
+        from rulec.exporting.limits import cost_of
+
+        for index, point in enumerate(front):
+            cost = cost_of(model.at_point(index), budget.cpu)
+            point |= cost._asdict() if cost else {"bytes": None, "cycles": None}
     detector = {"positive": model.positive, "threshold": model.rule.threshold}
     print_json(
         {

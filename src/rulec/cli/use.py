@@ -41,7 +41,9 @@ def _table(model: "Model", path: str, given: dict[str, Any]) -> "Table":
 @click.option(
     "--as", "language", type=click.Choice(["python", "sql", "latex"]), help="Translate it."
 )
-def show(model_path: str, point: int | None, front: bool, cpu: str | None, language: str | None) -> None:
+def show(
+    model_path: str, point: int | None, front: bool, cpu: str | None, language: str | None
+) -> None:
     """Print a model's rule."""
     model = open_model(model_path, point)
     if front and language:
@@ -159,9 +161,22 @@ def score(model_path: str, data: str, point: int | None, as_json: bool, **given:
 @click.command()
 @model_argument
 @click.option("-o", "--output", required=True, metavar="PATH/NAME", help="Write NAME.c and NAME.h.")
-@click.option("--type", "kind", type=click.Choice(["double", "float", "int32"]), help="double, or under a budget int32, unless set.")
-@click.option("--input", "inputs", multiple=True, metavar="COLUMN=LOW:HIGH:STEP", help="Declare an int32 input's range and step.")
-@click.option("--like", metavar="OLD_MODEL.json", help="Keep the positions, scales and codes of its export.")
+@click.option(
+    "--type",
+    "kind",
+    type=click.Choice(["double", "float", "int32"]),
+    help="double, or under a budget int32, unless set.",
+)
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="COLUMN=LOW:HIGH:STEP",
+    help="Declare an int32 input's range and step.",
+)
+@click.option(
+    "--like", metavar="OLD_MODEL.json", help="Keep the positions, scales and codes of its export."
+)
 @click.option("--probabilities", is_flag=True, help="Add NAME_predict_proba.")
 @click.option("--scores", is_flag=True, help="Add the raw scores, as a detector always has.")
 @click.option("--header-only", is_flag=True, help="Put everything in NAME.h.")
@@ -182,8 +197,8 @@ def export(
     **given: Any,
 ) -> None:
     """Write a model's rule as standalone C."""
-    from rulec.exporting.files import export_of, usual_type, write_export
     from rulec.exporting.checks import Demands
+    from rulec.exporting.files import export_of, usual_type, write_export
 
     model = open_model(model_path, point)
     table, kind = None if data is None else _table(model, data, given), kind or usual_type(model)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Array, Columns
+from rulec.arrays import Array, Columns, Floats
 from rulec.codegen.samples import Sample
-from rulec.rule.evaluate import predict
+from rulec.rule.evaluate import predict, run
 from rulec.rule.rule import Rule
 
 Predictor = Callable[[Columns], Array]
@@ -16,6 +16,7 @@ _MOST_WRONG = 0.01  # Of each class's rows, or of the rows across the declared r
 _MOST_EXTRA_ERROR = 0.01  # Of the rule's own squared error.
 _LEAST_ERROR = 1e-6  # Of the target's variance. An exact fit leaves no error to compare with.
 _STRAY_ROWS = 0.001  # So many may fall on the other side of a jump by chance.
+_MOST_SCORE_GAP = 0.06  # In log odds, which moves a probability by at most a quarter of that.
 _FAR = 3  # Deviations from the target's mean, beyond which a gap is judged beside the answer.
 
 
@@ -95,6 +96,15 @@ class Judge:
                 f"{where} it misses {lost[worst]:,} of the {own[worst]:,} in class {names[worst]!r}"
             )
         return f"{where} it adds {gained[worst]:,} to the {own[worst]:,} in class {names[worst]!r}"
+
+    def are_scores_near(self, columns: Columns, scores: Floats, strictness: float) -> bool:
+        """Firmware may have a threshold of its own, which the classes alone would not test."""
+        variables = run(self.rule, columns).variables
+        exact = np.array([variables[name] for name in self.rule.score_names])
+        with np.errstate(all="ignore"):
+            unit = 1 if self.rule.has_log_odds else exact.std() / _FAR
+            gaps = np.abs(scores - exact) / (unit + np.abs(exact) / _FAR)
+        return bool(np.mean(gaps > _MOST_SCORE_GAP / strictness) <= _MOST_WRONG)
 
     def summary(self, trial: Trial, answers: Array) -> str:
         if not self.signature.classes:

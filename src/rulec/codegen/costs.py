@@ -7,11 +7,12 @@ import json
 from collections import Counter
 from functools import cache
 from importlib.resources import files
+from string import digits
 from typing import Any, NamedTuple
 
 from rulec.budget import Cost
-from rulec.codegen.interface import IntegerRule, scaled
 from rulec.codegen.fixed.integers import WideRule
+from rulec.codegen.interface import IntegerRule, scaled
 from rulec.codegen.loops.layout import Layout
 from rulec.codegen.loops.program import INVERSE, ROOT, LoopRule, Program
 from rulec.rule.node import Node, const
@@ -19,6 +20,7 @@ from rulec.rule.piecewise import PIECEWISE
 from rulec.rule.rule import Rule
 from rulec.rule.simplify import without_unused
 
+_UNROLLED_READS = 2  # A compiler makes what it will of so short a loop.
 _NEAR_SLOTS = 24  # AVR's short addresses reach no more.
 
 
@@ -26,6 +28,8 @@ class Usage(NamedTuple):
     """What an export holds and does, by the names of the prices."""
 
     form: str
+    is_tiny: bool
+    """Whether it has so few inputs that it is harder to foretell, and has its own margin."""
     data_bytes: int
     """Which need no price."""
     bytes: Counter[str]
@@ -36,7 +40,8 @@ class Usage(NamedTuple):
         for name in Cost._fields:
             model = _prices()[cpu][self.form][name]
             total = sum(model["prices"].get(key, 0) * n for key, n in getattr(self, name).items())
-            totals.append(total * model["margin"] + model["slack"] if is_bound else total)
+            margin, slack = model["bounds"][self.is_tiny] if is_bound else (1, 0)
+            totals.append(total * margin + slack)
         return Cost(round(totals[0]) + self.data_bytes, round(totals[1]))
 
     def estimate(self, cpu: str) -> Cost:
@@ -56,7 +61,7 @@ def usage_of(integers: IntegerRule, gives_scores: bool = False) -> Usage:
     usage = _of_loops(integers.program) if isinstance(integers, LoopRule) else _of_wide(integers)
     if gives_scores:
         n_scores = len(integers.rule.score_names)
-        for counts in usage[2:]:
+        for counts in (usage.bytes, usage.cycles):
             counts.update({"scores": 1, "many scores": n_scores > 1, "score given": n_scores})
     return usage
 
@@ -64,13 +69,16 @@ def usage_of(integers: IntegerRule, gives_scores: bool = False) -> Usage:
 def _loop_code(program: Program, layout: Layout) -> Counter[str]:
     answer, fields, names = program.answer, layout.fields, set(layout.names)
     code = Counter(["start", *(f"do {name}" for name in names)])
-    code.update(f"{name} shift" for name in layout.used_shifts)
     code.update(f"{name} unit" for name in layout.activations if layout.has_code_loop)
-    code.update(
-        f"{name.rstrip('0123456789')} field {field.size}"
-        for name, field in fields.items()
-        if field.size and (names or name not in ("source", "number"))
-    )
+    reading = Counter(f"{name} shift" for name in layout.used_shifts)
+    reading["gap"] = layout.n_gaps
+    for name, field in fields.items():
+        if field.size and (names or name not in ("source", "number")):
+            own = reading if name in layout.read_fields else code
+            own.update({f"{name.rstrip(digits)} field": 1, "later byte": field.size - 1})
+    reading["code"] = 1
+    ways = ["read's", *[f"{len(program.reads)} reads'"] * (len(program.reads) <= _UNROLLED_READS)]
+    code.update({f"{way} {name}": count for way in ways for name, count in reading.items()})
     has_layers, is_wide = bool(program.layers), program.has_wide_slots
     has_contest = answer.threshold is None and not answer.outcomes and program.n_outputs > 1
     flags = {
@@ -85,7 +93,6 @@ def _loop_code(program: Program, layout: Layout) -> Counter[str]:
         "narrow biases": has_layers and program.has_narrow_biases,
         "wide slots": is_wide,
         "wide slots and operations": is_wide and names,
-        "one read": len(program.reads) == 1,
         "far slots": layout.n_slots > _NEAR_SLOTS,
         "far slots and layers": layout.n_slots > _NEAR_SLOTS and has_layers,
         "layers compete": program.ends_in_layer and has_contest,
@@ -94,8 +101,6 @@ def _loop_code(program: Program, layout: Layout) -> Counter[str]:
         "threshold": answer.threshold is not None,
         "output shift": answer.shift and answer.threshold is None and not has_contest,
         "output offset": answer.offset and answer.threshold is None,
-        "gaps": layout.n_gaps,
-        "two reads": len(program.reads) == 2,
         "one kind": len(names) == 1,
         "one read and values": len(program.reads) == 1 and len(names) > 1,
         "two kinds of unit": len(layout.activations) > 1,
@@ -133,14 +138,16 @@ def _of_loops(program: Program) -> Usage:
     form = "layers" if layout.has_code_loop else "one layer"
     if layout.names:
         form = "layers and operations" if program.layers else "operations"
-    return Usage(form, layout.size, _loop_code(program, layout), cycles)
+    return Usage(form, len(reads) <= _UNROLLED_READS, layout.size, _loop_code(program, layout), cycles)
 
 
 def _kind(node: Node) -> str:
     if node.op == "const":
         whole = abs(int(node.value))
-        digits = (whole // (whole & -whole or 1)).bit_length()
-        return "short constant" if digits <= 8 else "16-bit constant" if whole < 2**16 else "constant"
+        n_bits = (whole // (whole & -whole or 1)).bit_length()
+        return (
+            "short constant" if n_bits <= 8 else "16-bit constant" if whole < 2**16 else "constant"
+        )
     if node.op in ("lt", "le", "gt", "ge", "eq", "ne"):
         return "comparison"
     return f"call {node.name}" if node.op == "call" else node.op
@@ -174,6 +181,7 @@ def _of_wide(integers: IntegerRule) -> Usage:
     way = "alike" if len(set(shifts)) == 1 else "unlike"
     counts.update({f"{way} input": len(shifts), f"{way} inputs": bool(shifts)})
     counts.update(f"fill of a {_kind(const(fill))}" for fill in fills)
+    counts["outcome"] = max(counts["label"] - 2, 0)
     counts["one input"] = len(shifts) == 1
     code = counts.copy()
     del code["table entry"]
@@ -184,4 +192,4 @@ def _of_wide(integers: IntegerRule) -> Usage:
     code["any long product"] = any(code[f"call {name}"] for name in long)
     code["any division"] = any(code[f"call {name}"] for name in ("div", "exp2", "sin"))
     code["any table"] = bool(tables)
-    return Usage("wide", 4 * sum(map(len, tables)), code, counts)
+    return Usage("wide", len(rule.used_columns) <= _UNROLLED_READS, 4 * sum(map(len, tables)), code, counts)

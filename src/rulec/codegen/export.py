@@ -37,7 +37,7 @@ class Style:
     """The model's."""
     kept_columns: Collection[int] = ()
     kept_shifts: Mapping[int, int] = field(default_factory=dict)
-    """Inputs whose codes, and whose scales, the header gives even if the rule does not read them."""
+    """Inputs whose codes and scales the header gives even if the rule does not read them."""
     spreads: Mapping[int, Spread] = field(default_factory=dict)
     """Which int32 takes its scales from, and every type its training ranges."""
     integers: IntegerRule | None = None
@@ -172,9 +172,7 @@ def _summary(rule: Rule, facts: Sequence[str]) -> list[str]:
     return [comment_text(line) for line in lines]
 
 
-def _scales(
-    integers: IntegerRule, writer: RuleWriter, style: Style
-) -> list[tuple[str, int, str]]:
+def _scales(integers: IntegerRule, writer: RuleWriter, style: Style) -> list[tuple[str, int, str]]:
     """A macro's name, its value and a note, for each input and for the value or the scores."""
     scales = []
     for column, shift in sorted({**style.kept_shifts, **integers.input_shifts}.items()):

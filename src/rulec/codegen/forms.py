@@ -38,8 +38,7 @@ def pinned(integers: IntegerRule, interface: Interface) -> Interface:
 
 
 class Forms:
-    """Without a budget, the scales are the wide form's, whichever form is then chosen. Only the
-    wide form is fine enough to keep a rule's proved directions."""
+    """Without a budget, the scales are the wide form's, whichever form is then chosen."""
 
     def __init__(
         self,
@@ -47,10 +46,10 @@ class Forms:
         spreads: Mapping[int, Spread],
         budget: Budget | None,
         gives_scores: bool = False,
-        has_directions: bool = False,
+        must_be_wide: bool = False,
     ) -> None:
         self.judge, self.sampler, self.budget = judge, Sampler(judge.rule, spreads), budget
-        self.gives_scores, self.has_directions = gives_scores, has_directions
+        self.gives_scores, self.must_be_wide = gives_scores, must_be_wide
 
     @cached_property
     def made_up(self) -> list[Trial]:
@@ -64,7 +63,7 @@ class Forms:
         self, interface: Interface, precisions: Sequence[Precision] = _OF_OPERATIONS + OF_LAYERS
     ) -> Iterator[LoopRule]:
         has_layers = precisions[0] not in _OF_OPERATIONS
-        for precision in () if self.has_directions else precisions:
+        for precision in () if self.must_be_wide else precisions:
             if precision in _OF_OPERATIONS or has_layers:
                 with suppress(UnfitError):
                     form = self._translator(precision, interface)
@@ -83,12 +82,18 @@ class Forms:
 
     def _size(self, form: IntegerRule) -> float:
         usage = usage_of(form, self.gives_scores)
-        return sum(usage.estimate(cpu).bytes for cpu in ([self.budget.cpu] if self.budget else CPUS))
+        return sum(
+            usage.estimate(cpu).bytes for cpu in ([self.budget.cpu] if self.budget else CPUS)
+        )
 
     def agrees(self, form: IntegerRule, trials: Sequence[Trial], strictness: float = 1) -> bool:
         judge = self.judge
         if judge.first_fault(trials, form.predict, strictness):
             return False
+        if isinstance(form, LoopRule) and judge.rule.score_names:
+            columns = trials[0].sample.columns
+            if not judge.are_scores_near(columns, form.scores(columns), strictness):
+                return False
         return not judge.first_fault([trial_across(form, judge, self.sampler)], form.predict)
 
     def unchecked(self) -> list[IntegerRule]:

@@ -189,7 +189,10 @@ class RuleWriter(CWriter):
         exp = self.real.library_name("exp")
         zero, one = map(self.real.literal, (0, 1))
         is_behind = self.infix("le", lead := self.infix("sub", "p[k]", "top"), zero)
-        return f"(k == likeliest) ? {one} : (({is_behind}) ? {exp}({lead}) : {zero})", "p[k] / total"
+        return (
+            f"(k == likeliest) ? {one} : (({is_behind}) ? {exp}({lead}) : {zero})",
+            "p[k] / total",
+        )
 
     def body(self) -> tuple[list[str], str]:
         """The statements, and the expression to return."""

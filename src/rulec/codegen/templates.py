@@ -32,7 +32,8 @@ def short_lines(source: str) -> str:
 
     def broken(line: str) -> str:
         code = line.lstrip()
-        if len(line) <= _WIDTH or code[0] == "#" or '"' in code.partition("/*")[0]:
+        has_string = '"' in code.partition("/*")[0] and not code.startswith("* ")
+        if len(line) <= _WIDTH or code[0] == "#" or has_string:
             return line
         indent = " " * (len(line) - len(code) + 4)
         return fill(

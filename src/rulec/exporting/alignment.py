@@ -1,7 +1,9 @@
 """A rule renumbered to the positions and codes of an earlier model's export."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -11,9 +13,26 @@ from rulec.rule.node import Node, rewrite
 from rulec.rule.rule import Rule, score_name, scored_class
 from rulec.rule.signature import Feature
 
+_NUMBER = re.compile(
+    r"(?m)^(?:#define| +) ?(\w+_(?:SHIFT|FEATURE_|CLASS_|CATEGORY_)\w*) =? ?\(?(-?\d+)"
+)
+
 
 def _cannot_hold(reason: str) -> RulecError:
     return RulecError(f"the earlier export cannot hold: {reason}")
+
+
+def check_header_kept(path: Path, header: str, checksum: str) -> None:
+    """The earlier model's own header, if that is what would be replaced, knows what shipped. It
+    differs if it was exported with other options, or by a rulec that wrote no checksum."""
+    before = path.read_text("utf-8", "replace") if path.is_file() else ""
+    if f'"{checksum}"' in before or "_MODEL_CHECKSUM" not in before:
+        old, new = (dict(_NUMBER.findall(text)) for text in (before, header))
+        if moved := [name for name in old if new.get(name, old[name]) != old[name]]:
+            raise _cannot_hold(
+                f"{path} has {moved[0]} {old[moved[0]]}, where its model gives {new[moved[0]]}. "
+                "Repeat the options that it was exported with, or update the firmware and delete it"
+            )
 
 
 def _merged(old: Feature, new: Feature, rule: Rule, column: int) -> Feature:
@@ -95,5 +114,7 @@ class Alignment:
         for column, position in self.positions.items():
             moved[position] = values = own[column]
             if codes := self._codes(column):
-                moved[position] = np.take([*codes, np.nan], np.nan_to_num(values, nan=-1).astype(int))
+                moved[position] = np.take(
+                    [*codes, np.nan], np.nan_to_num(values, nan=-1).astype(int)
+                )
         return moved

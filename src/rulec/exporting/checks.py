@@ -56,7 +56,7 @@ def checked_export(model: Model, name: str, style: Style, demands: Demands, runs
     if demands.inputs and style.type != "int32":
         raise RulecError(f"only int32 inputs have a range and a step to declare, not {style.type}")
     try:
-        return Checker(model, demands).checked(name, style, runs)
+        return Checker(model, style, demands).checked(name, runs)
     except UnfitError as error:
         advice = _advice(model, style, demands, runs)
         like = ", like the earlier model" * bool(demands.like)
@@ -70,8 +70,7 @@ def _advice(model: Model, style: Style, demands: Demands, runs: bool) -> str:
 
     def passes(point: int, type: str) -> bool:
         try:
-            checker = Checker(model.at_point(point), demands)
-            checker.checked("rule", replace(style, type=type), runs)
+            Checker(model.at_point(point), replace(style, type=type), demands).checked("rule", runs)
         except RulecError:
             return False
         return True
@@ -90,14 +89,14 @@ def _advice(model: Model, style: Style, demands: Demands, runs: bool) -> str:
 
 
 class Checker:
-    def __init__(self, model: Model, demands: Demands = Demands()) -> None:
-        self.model, self.demands = model, demands
+    def __init__(self, model: Model, style: Style, demands: Demands) -> None:
+        self.model, self.style, self.demands = model, style, demands
         self.alignment = demands.like and Alignment(model.rule, demands.like.rule)
         self.rule, self.spreads = model.rule, model.spreads
         if self.alignment:
             self.rule, positions = self.alignment.rule, self.alignment.positions
             self.spreads = {new: model.spreads[own] for own, new in positions.items()}
-        self.forms = forms_of(model, self.rule, self.spreads)
+        self.forms = forms_of(model, self.rule, self.spreads, style.probabilities)
         self.judge, self.sampler = self.forms.judge, self.forms.sampler
 
     @cached_property
@@ -124,8 +123,8 @@ class Checker:
             kept_columns=like.rule.used_columns if like else (),
         )
 
-    def checked(self, name: str, style: Style, runs: bool) -> Checked:
-        trials, notices = self.trials, []
+    def checked(self, name: str, runs: bool) -> Checked:
+        trials, style, notices = self.trials, self.style, []
         has_extras = style.probabilities or (style.scores and self.model.positive is None)
         style = self._described(style)
         cause: Cause = double_cause
@@ -157,7 +156,9 @@ class Checker:
         rows = f"{len(first.expected):,} rows {first.sample.description}"
         across = ", and it agrees across the declared ranges" * trials[-1].is_wide
         summary = self.judge.summary(first, elite(first.sample.columns))
-        return Checked(code, elite, [f"Built and run on {rows}: {summary}{across}.", *notices], self)
+        return Checked(
+            code, elite, [f"Built and run on {rows}: {summary}{across}.", *notices], self
+        )
 
     @cached_property
     def _interface(self) -> Interface:
@@ -166,8 +167,8 @@ class Checker:
         if not (like := self.demands.like):
             return declared
         count = len(like.signature.features)
-        own = ({c: v for c, v in each.items() if c < count} for each in declared[:2])
-        old = forms_of(like).best(Interface(*own))
+        shifts = {c: shift for c, shift in declared.input_shifts.items() if c < count}
+        old = forms_of(like).best(Interface(shifts, {c: declared.ranges[c] for c in shifts}))
         kept = pinned(old, declared)
         return kept._replace(input_shifts={**kept.input_shifts, **declared.input_shifts})
 
@@ -183,11 +184,20 @@ class Checker:
             if largest > passable(shift)[1]:
                 raise UnfitError(f"{name} reaches {largest:g}, too much for a shift of {shift}")
 
+    def _check_output_scale(self, integers: IntegerRule) -> None:
+        forms, shift = self.forms, self._interface.output_shift
+        if shift is not None and not forms.agrees(integers, forms.made_up):
+            free = forms.best(self._interface._replace(output_shift=None))
+            if forms.agrees(free, forms.made_up):
+                need = free.output_shift
+                raise UnfitError(f"the output's scale is {shift} bits, and its values need {need}")
+
     def _integers(self) -> IntegerRule:
         """The user's rows may call for a finer form, but never for other scales."""
         for column in self.rule.filled_columns:
             self._check_room(column)
         integers = self.forms.best(self._interface)
+        self._check_output_scale(integers)
         if self.demands.table is None or self.forms.agrees(integers, self.trials):
             return integers
         return self.forms.best(pinned(integers, self._interface), self.trials)

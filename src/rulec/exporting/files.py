@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from rulec import storage
 from rulec.codegen.export import MARK, Export, Style
 from rulec.codegen.names import check_header_name
 from rulec.errors import RulecError
+from rulec.exporting.alignment import check_header_kept
 from rulec.exporting.checks import Demands, checked_export
 from rulec.exporting.self_test import self_test_source
 from rulec.files import PathLike, check_replaceable, write_together
@@ -63,6 +65,8 @@ def write_export(
     unbuilt = "The C was not run, since there is no C compiler. Its arithmetic passes in NumPy."
     for notice in notices if elite else [unbuilt, *notices]:
         report(notice)
+    if demands.like:
+        check_header_kept(paths[".h"], code.header, storage.checksum_of(demands.like))
     texts = {".c": code.source, ".h": code.header}
     if self_test and elite:
         texts["_test.c"] = self_test_source(checker, elite)

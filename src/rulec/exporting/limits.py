@@ -15,32 +15,44 @@ from rulec.table.spread import Spread
 
 
 def forms_of(
-    model: Model, rule: Rule | None = None, spreads: Mapping[int, Spread] | None = None
+    model: Model,
+    rule: Rule | None = None,
+    spreads: Mapping[int, Spread] | None = None,
+    gives_probabilities: bool = False,
 ) -> Forms:
     """Of its chosen rule, which may be given with its columns renumbered."""
     judge = Judge(rule or model.rule, model.point.training_error, model.baseline_error)
-    is_detector, has_directions = model.positive is not None, "monotonic_cst" in model.settings
-    return Forms(judge, spreads or model.spreads, model.budget, is_detector, has_directions)
+    # Narrow weights could break a proved direction, and 16 bits of a probability need more.
+    must_be_wide = "monotonic_cst" in model.settings or (gives_probabilities and not model.budget)
+    is_detector = model.positive is not None
+    return Forms(judge, spreads or model.spreads, model.budget, is_detector, must_be_wide)
 
 
 def cost_of(model: Model, cpu: str) -> Cost | None:
     """By the cost model. None for a rule that has no int32 export."""
     forms = forms_of(model)
     try:
-        return forms.estimate(form, cpu) if forms.agrees(form := forms.best(), forms.made_up) else None
+        return (
+            forms.estimate(form, cpu) if forms.agrees(form := forms.best(), forms.made_up) else None
+        )
     except UnfitError:
         return None
 
 
 def verified_cost(forms: Forms, integers: IntegerRule) -> str:
     """A sentence on what it costs; or an error, if it may pass the budget."""
-    assert (budget := forms.budget)
+    budget = forms.budget
+    assert budget
     cost = forms.estimate(integers, budget.cpu)
     if not forms.fits(integers):
         raise UnfitError(f"it takes about {cost}, too near or past the limit of {budget}")
     if not has_cross_compiler(budget.cpu):
         return f"On {budget.cpu} it takes about {cost}, by the cost model."
-    code = export(forms.judge.rule, "rule", Style("int32", False, False, forms.gives_scores, integers=integers))
+    code = export(
+        forms.judge.rule,
+        "rule",
+        Style("int32", False, False, forms.gives_scores, integers=integers),
+    )
     flash = footprint(code.whole, "rule_predict", budget.cpu).flash
     if flash > budget.most.bytes:
         raise UnfitError(f"it links to {flash:,} bytes, past the limit of {budget}")

@@ -13,5 +13,8 @@ OPERANDS, RESULT = "abc", "r"
 @cache
 def slopes_of(op: str) -> tuple[Node, ...]:
     """By each operand, in the names OPERANDS and RESULT. None for an operator that is flat."""
-    texts = (f"def slope(a, b, c, r) = {text}; value = slope(1, 1, 1, 1)" for text in OPERATORS[op].slopes)
+    texts = (
+        f"def slope(a, b, c, r) = {text}; value = slope(1, 1, 1, 1)"
+        for text in OPERATORS[op].slopes
+    )
     return tuple(parse_rule(text, Signature((), "")).functions[0].body for text in texts)

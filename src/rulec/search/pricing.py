@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -21,6 +22,7 @@ from rulec.table.spread import Spread, spread_of
 from rulec.threads import shared_map
 
 _LEAST_NODE_COST = Cost(2.5, 2)
+_FEWEST_NODES = 5  # Of one test with two outcomes.
 _SHIFT_OF_A_SCORE = const(1.37)  # Stands in for a detector's, which is found later.
 
 
@@ -65,6 +67,22 @@ class Pricer:
 
     def fits(self, rule: Rule) -> bool:
         return self.run.budget is None or self.budget.admits(self.cost(rule))
+
+    def outcome_of(self, search: Callable[[Run], Outcome]) -> Outcome:
+        """A method whose smallest rule is too large is run again, with fewer nodes."""
+        run = self.run_of_plain_rules()
+        while True:
+            outcome = search(run)
+            rules = (each.rule for each in outcome.candidates if each.rule.used_columns)
+            least = min(rules, key=lambda rule: rule.size, default=None)
+            if (
+                not least
+                or least.size < 2 * _FEWEST_NODES
+                or run.monitor.should_stop()
+                or self.fits(least)
+            ):
+                return self.affordable(outcome)
+            run = run._replace(options=replace(run.options, max_nodes=least.size // 2))
 
     def affordable(self, outcome: Outcome) -> Outcome:
         """Without the rules past the budget. Cost is taken to rise with size."""

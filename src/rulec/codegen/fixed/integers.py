@@ -15,6 +15,7 @@ from rulec.codegen.fixed.scales import BITS, Scales
 from rulec.codegen.fixed.undefined import with_explicit_poles
 from rulec.codegen.interface import MOST, IntegerRule, Interface, passable, scaled
 from rulec.codegen.samples import Sampler
+from rulec.errors import UnfitError
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.node import Node, named, rewrite
 from rulec.rule.rule import SCORE, VALUE, Rule
@@ -88,6 +89,8 @@ def to_integers(
 ) -> WideRule:
     """`ranges` are the widest that keep clear of poles, unless given."""
     own_names, rule = {step.name for step in rule.steps}, lowered(rule)
+    declared = interface.ranges.keys() & spreads
+    spreads = {**spreads, **{c: spreads[c].reaching(*interface.ranges[c]) for c in declared}}
     ranges = widest_ranges(rule, spreads) if ranges is None else ranges
     ranges = {column: interface.ranges.get(column, ends) for column, ends in ranges.items()}
     sampler = Sampler(rule, spreads)

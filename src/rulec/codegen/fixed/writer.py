@@ -40,7 +40,9 @@ class IntegerWriter(RuleWriter):
             "\n"
         )
         is_long = "\n" in (body := body.rstrip())
-        return self.helper(self.marked("APART", "int32_t") if is_long else "int32_t", stem, parameters, body)
+        return self.helper(
+            self.marked("APART", "int32_t") if is_long else "int32_t", stem, parameters, body
+        )
 
     def softmax(self) -> tuple[str, str]:
         add, mul, exp2, div = map(self._fixed, ("add", "mul", "exp2", "div"))

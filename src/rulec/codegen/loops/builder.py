@@ -207,7 +207,9 @@ class Builder:
         blur = max(self.slots[a.slot].blur, self.slots[b.slot].blur) if is_exact else _FLOORED
         slot = self._result(Operation("product", a.slot, b.slot), Slot(min(ends), max(ends), blur))
         both = Affine(0, {slot: 1}) * (a.unit * b.unit * self.one) + a.offset * b.offset
-        return both + Affine(0, {a.slot: a.unit}) * b.offset + Affine(0, {b.slot: b.unit}) * a.offset
+        return (
+            both + Affine(0, {a.slot: a.unit}) * b.offset + Affine(0, {b.slot: b.unit}) * a.offset
+        )
 
     def function(self, name: str, value: Affine) -> Affine:
         """The root, the inverse or the binary logarithm of a value that is never negative."""
@@ -239,7 +241,11 @@ class Builder:
 
     def program(self, answer: Answer, ends_in_layer: bool = False) -> Program:
         """The reads that layers use come last, so that they lie beside the layers' other slots."""
-        if not self.code or not (ends_in_layer or self._has_answer) or len(self.slots) > _MOST_SLOTS:
+        if (
+            not self.code
+            or not (ends_in_layer or self._has_answer)
+            or len(self.slots) > _MOST_SLOTS
+        ):
             raise UnfitError("it has no values, or too many, for a table")
         layers = [step for step, _ in self.code if isinstance(step, PlannedLayer)]
         layered = {slot for layer in layers for slot in layer.slots}
@@ -255,7 +261,9 @@ class Builder:
             return step._replace(source=places[step.source]) if step.reads_slot else step
 
         is_wide = any(slot.reach > MOST_NUMBER for slot in self.slots)
-        sizes = [np.abs(each.weights) * [self.slots[s].reach for s in each.slots] for each in layers]
+        sizes = [
+            np.abs(each.weights) * [self.slots[s].reach for s in each.slots] for each in layers
+        ]
         sums = (
             own.sum(axis=1) + (np.abs(each.biases) << each.bias_shift)
             for own, each in zip(sizes, layers, strict=True)

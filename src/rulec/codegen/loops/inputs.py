@@ -81,8 +81,12 @@ class Inputs:
         """Near a pole values grow fast, so without headroom the range stays well away."""
         quantiles, share = self.spreads[column].quantiles, _WAYS_TO_A_POLE[self.headroom > 1]
         low, high = (
-            end if math.isinf(end) else shortest_near(seen + share * (end - seen), abs(end - seen) / 20)
-            for seen, end in zip((quantiles[0], quantiles[-1]), self.clear.get(column, UNBOUNDED), strict=True)
+            end
+            if math.isinf(end)
+            else shortest_near(seen + share * (end - seen), abs(end - seen) / 20)
+            for seen, end in zip(
+                (quantiles[0], quantiles[-1]), self.clear.get(column, UNBOUNDED), strict=True
+            )
         )
         return low, high
 

@@ -42,7 +42,9 @@ class Record(NamedTuple):
     @property
     def gives_value(self) -> bool:
         source = self.source
-        return source.gives_value if isinstance(source, Operation) else isinstance(source, Read | int)
+        return (
+            source.gives_value if isinstance(source, Operation) else isinstance(source, Read | int)
+        )
 
 
 class Layout:
@@ -100,7 +102,9 @@ class Layout:
             packed = nibbles[:, ::2] << 4 | nibbles[:, 1::2]
         else:
             packed = weights.astype(f">i{self.weight_bits // 8}").view(np.uint8)
-        for unit, (bias, row) in enumerate(zip(layer.biases.tolist(), packed.tolist(), strict=True)):
+        for unit, (bias, row) in enumerate(
+            zip(layer.biases.tolist(), packed.tolist(), strict=True)
+        ):
             yield Record("", [*self.fields["bias"].bytes_of(bias), *row], unit)
 
     def records(self) -> Iterator[Record]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Array, Columns
+from rulec.arrays import Array, Columns, Floats
 from rulec.codegen.interface import MISSING, IntegerRule
 
 LOG_WHOLE_BITS = 4
@@ -121,7 +121,7 @@ def _log2(a: Array, bits: int) -> Array:
     return np.asarray(result)
 
 
-MEANINGS: dict[str, Callable[[Any, int, int, int], Any]] = {
+MEANINGS: dict[str, Callable[[Any, Any, int, int], Any]] = {
     "max": lambda a, k, _shift, _bits: np.maximum(a, k),
     "min": lambda a, k, _shift, _bits: np.minimum(a, k),
     "above": lambda a, k, _shift, bits: (a > k) * (1 << bits),
@@ -145,8 +145,8 @@ def _read(read: Read, passed: Array, bits: int) -> Array:
     return np.where(np.isin(passed, [MISSING, *read.gaps]), 0, values)
 
 
-def run(program: Program, inputs: Mapping[int, Array], n_rows: int, has_classes: bool) -> Array:
-    """The C's answers, bit for bit."""
+def _sums(program: Program, inputs: Mapping[int, Array], n_rows: int) -> tuple[Array, Array]:
+    """The last sum, or each class's; and the class that was picked last."""
     bits, answer = program.bits, program.answer
     slots = [_read(read, inputs[read.column], bits) for read in program.reads]
     total = zero = np.zeros(n_rows, np.int64)
@@ -170,25 +170,39 @@ def run(program: Program, inputs: Mapping[int, Array], n_rows: int, has_classes:
         else:
             other = slots[step.number] if step.name == "product" else step.number
             slots.append(MEANINGS[step.name](slots[step.source], other, step.shift, bits))
-    if program.ends_in_layer:
-        total, scores = sums[-1], list(sums)
+    return sums if program.ends_in_layer else np.array(scores or [total]), picked
+
+
+def _outputs(answer: Answer, sums: Array) -> Array:
+    sums = sums.clip(*answer.limits) if answer.limits else sums
+    return (sums << answer.shift if answer.shift >= 0 else sums >> -answer.shift) + answer.offset
+
+
+def run(program: Program, inputs: Mapping[int, Array], n_rows: int) -> Array:
+    """The C's answers, bit for bit."""
+    answer, (sums, picked) = program.answer, _sums(program, inputs, n_rows)
     if answer.threshold is not None:
-        return np.take(answer.outcomes, total > answer.threshold)
-    if has_classes:
-        return picked if answer.outcomes else np.argmax(scores, axis=0)
-    total = total.clip(*answer.limits) if answer.limits else total
-    return (total << answer.shift if answer.shift >= 0 else total >> -answer.shift) + answer.offset
+        return np.asarray(np.take(answer.outcomes, sums[0] > answer.threshold))
+    if answer.outcomes:
+        return picked
+    return np.asarray(sums.argmax(axis=0) if len(sums) > 1 else _outputs(answer, sums[0]))
 
 
 @dataclass(frozen=True)
 class LoopRule(IntegerRule):
     program: Program
 
-    def predict(self, columns: Columns) -> Array:
-        inputs = {
+    def _inputs(self, columns: Columns) -> dict[int, Array]:
+        return {
             column: self.quantised(column, np.asarray(columns[column], np.float64)).astype(np.int64)
             for column in {read.column for read in self.program.reads}
         }
-        has_classes = bool(self.rule.signature.classes)
-        answers = run(self.program, inputs, len(columns[0]), has_classes)
-        return answers.astype(np.intp) if has_classes else answers * self.output_unit
+
+    def predict(self, columns: Columns) -> Array:
+        answers = run(self.program, self._inputs(columns), len(columns[0]))
+        return answers if self.rule.signature.classes else answers * self.output_unit
+
+    def scores(self, columns: Columns) -> Floats:
+        """In the rule's units, by rows."""
+        sums = _sums(self.program, self._inputs(columns), len(columns[0]))[0]
+        return np.asarray(np.ldexp(_outputs(self.program.answer, sums), -self.output_shift))

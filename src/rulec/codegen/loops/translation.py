@@ -26,7 +26,7 @@ from rulec.codegen.loops.program import (
 )
 from rulec.errors import UnfitError
 from rulec.rule.interval import Interval
-from rulec.rule.node import Node, const, is_truth, named, walk
+from rulec.rule.node import Node, is_truth, walk
 from rulec.rule.operators import ORDERINGS
 from rulec.rule.piecewise import CURVE, LOOKUP, PIECEWISE, entries_of
 from rulec.rule.rule import CLASS, VALUE, Rule, Step
@@ -61,7 +61,12 @@ class Translator:
     def __call__(self, precision: Precision, interface: Interface) -> LoopRule:
         rule, builder = self.rule, Builder(precision.bits)
         inputs = Inputs(
-            builder, rule.signature, self.spreads, interface, self.clear_of_poles, precision.headroom
+            builder,
+            rule.signature,
+            self.spreads,
+            interface,
+            self.clear_of_poles,
+            precision.headroom,
         )
         has_scale = bool(rule.score_names) or not rule.signature.classes
         answers = Answers(builder, interface.output_shift if has_scale else None)
@@ -133,10 +138,10 @@ class _Steps:
                 is_alone and op in ORDERINGS
             ):
                 cut = b.value if b.op == "const" else 0
-                total = self.value(a) - (0 if b.op == "const" else self.value(b))
+                left = self.value(a) - (0 if b.op == "const" else self.value(b))
                 outcomes = (int(no.value), int(yes.value))[:: 1 if op in ("gt", "ge") else -1]
-                if len(total.weights) > 1 or rule.score_names:
-                    return answers.one_of_two(total, cut, op in ("ge", "lt"), outcomes)
+                if len(left.weights) > 1 or rule.score_names:
+                    return answers.one_of_two(left, cut, op in ("ge", "lt"), outcomes)
         self._step(last)
         if last.name == CLASS:
             return Answer(outcomes=(self.first_class,))
@@ -170,16 +175,13 @@ class _Steps:
         """The last class to be picked is the answer, so an `else` needs no test."""
         if node.op == "argmax":
             raise UnfitError("its highest score is not its last word")
+        if len(guard.weights) > 1 or (guard.weights and guard.offset):
+            guard = self.builder.is_positive(guard - 0.5)  # In one slot, which is zero if false.
         if node.op == "if":
             self._pick(node.args[2], guard)
             self._pick(node.args[1], self.builder.product(guard, self.truth(node.args[0])))
         elif guard.weights:
-            slot, _, offset = self.builder.single(guard)
-            if offset or len(guard.weights) > 1:
-                (slot,) = self.builder.is_positive(guard - 0.5).weights or [None]
-            if slot is None:
-                raise UnfitError("a test is lost in rounding")
-            self.builder.emit(Operation(PICK, slot, int(node.value)))
+            self.builder.emit(Operation(PICK, next(iter(guard.weights)), int(node.value)))
         elif guard.offset:
             self.builder.code[:] = (each for each in self.builder.code if each[0][0] != PICK)
             self.first_class = int(node.value)
@@ -224,7 +226,9 @@ class _Steps:
             node = node.args[0]
         return weighted_sum((self.value(part), sign) for part, sign in [(node, 1), *signed[::-1]])
 
-    def _arithmetic(self, op: str, a: Affine, b: Affine = Affine(0), c: Affine = Affine(0)) -> Affine:
+    def _arithmetic(
+        self, op: str, a: Affine, b: Affine = Affine(0), c: Affine = Affine(0)
+    ) -> Affine:
         builder = self.builder
         match op:
             case "neg":
@@ -271,7 +275,9 @@ class _Steps:
             return None
         column, slope, level = line
         least, most = sorted((end.value - level) / slope for end in (low, high))
-        exponent = self.inputs.exponent_of(column, (least, most)) if low.value < high.value else None
+        exponent = (
+            self.inputs.exponent_of(column, (least, most)) if low.value < high.value else None
+        )
         if exponent is None:
             return None
         return self.inputs.clamped(column, exponent) * slope + (low.value + high.value) / 2

@@ -72,7 +72,11 @@ class LoopWriter(IntegerWriter):
 
     def _column(self) -> str:
         first = self.layout.fields["column"].constant
-        return f"i + {first}u".removesuffix(" + 0u") if self.layout.are_in_order else self._field("column")
+        return (
+            f"i + {first}u".removesuffix(" + 0u")
+            if self.layout.are_in_order
+            else self._field("column")
+        )
 
     def _weight(self) -> str:
         size = self.layout.weight_bits // 8
@@ -90,10 +94,13 @@ class LoopWriter(IntegerWriter):
             case Read(column=column):
                 return f"v{slot} = {self.rule.signature.features[column].name}"
             case Operation():
-                return f"v{slot} = " * source.gives_value + _NOTES[source.name].format(**source._asdict())
+                return f"v{slot} = " * source.gives_value + _NOTES[source.name].format(
+                    **source._asdict()
+                )
             case Layer(activation, first, weights):
                 span = f"v{first} to v{first + weights.shape[1] - 1}"
-                return f"{activation} sums of {span}: a bias, then {self.layout.weight_bits}-bit weights"
+                bits = self.layout.weight_bits
+                return f"{activation} sums of {span}: each a bias, then {bits}-bit weights"
         return "" if source is None else f"v{slot}"
 
     def _lines(self, record: Record, slot: int) -> list[str]:
@@ -109,7 +116,7 @@ class LoopWriter(IntegerWriter):
             lines += self._lines(record, slot)
             slot += record.gives_value
         return [
-            "/* The rule. v0, v1 and so on are the values that it works out, each in its own scale. */",
+            "/* The rule. v0, v1 and so on are its values, each in its own scale. */",
             f"static const uint8_t table[] {self.macro}_IN_FLASH = {{",
             *(f"    {line}" for line in [*lines, *["0"] * (not self.layout.size)]),
             "};",
@@ -156,7 +163,10 @@ class LoopWriter(IntegerWriter):
             gives_scores=self.gives_scores,
             first_class=self.classes[(answer.outcomes or [0])[0]].name if picks else None,
         )
-        lines, total = self._table() + text.splitlines(), "total" if program.ends_in_layer else "sum"
+        lines, total = (
+            self._table() + text.splitlines(),
+            "total" if program.ends_in_layer else "sum",
+        )
         if picks:
             return lines, "(int)best"
         if answer.limits:

@@ -16,8 +16,8 @@ from rulec.grammar.linear import LINEAR
 from rulec.limits import MAX_NODES
 from rulec.native.kernel import Library
 from rulec.options import BUDGET_GRAMMAR
-from rulec.rule.rule import Rule
 from rulec.rule.node import columns_in, walk
+from rulec.rule.rule import Rule
 from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
 from rulec.search.additive.costs import Limit
 from rulec.search.additive.finish import Finisher
@@ -98,7 +98,9 @@ class SumSearch:
         run, grammar = self.run, load_grammar(name)
         run = run._replace(options=replace(run.options, grammar=name))
         is_smooth = bool(run.options.smooth)
-        tables = tables_for(run, {**self.symbols, **BLOCK_SYMBOLS, LINEAR: []}, JUMP_SYMBOLS * is_smooth)
+        tables = tables_for(
+            run, {**self.symbols, **BLOCK_SYMBOLS, LINEAR: []}, JUMP_SYMBOLS * is_smooth
+        )
         if any(node.op == "label" for node in tables.inputs):
             raise RulecError(f"{grammar.name} describes whole rules, not terms; use the ge method")
         is_own = grammar.is_shipped and grammar.name in (_PLAIN, BUDGET_GRAMMAR, _RICH)
@@ -201,7 +203,13 @@ class SumSearch:
         return Stepwise(builder, objective, terms.library, effort, terms.limit, rng, dependence)
 
     def _searched(
-        self, name: str, terms: _Vocabulary, splits: list[Split], start: float, end: float, most: float = math.inf
+        self,
+        name: str,
+        terms: _Vocabulary,
+        splits: list[Split],
+        start: float,
+        end: float,
+        most: float = math.inf,
     ) -> Growth:
         rngs = self.rng.spawn(len(splits))
         most = _LAW_SEARCH_NODES if terms.standard != self.terms.standard else most

@@ -259,7 +259,8 @@ class Huber(RegressionLoss):
     def gradient(self, scores: Floats, targets: Floats) -> Floats:
         deviation = math.sqrt(self.noise)
         errors = (scores - targets).clip(-self.knee * deviation, self.knee * deviation)
-        return errors * (self.slope / self.knee)
+        gradient: Floats = errors * (self.slope / self.knee)
+        return gradient
 
     def errors(self, scores: Floats, targets: Floats) -> Floats:
         errors: Floats = np.abs(scores - targets)[0]

@@ -57,7 +57,12 @@ def squared_distances(a: Array, b: Array) -> Array:
 
 
 def with_blended_rows(
-    data: Dataset, points: Array, count: int, rng: Generator, linked: Collection[int], jitter: float = _JITTER
+    data: Dataset,
+    points: Array,
+    count: int,
+    rng: Generator,
+    linked: Collection[int],
+    jitter: float = _JITTER,
 ) -> Dataset:
     """The rows, then `count` more that each lie between a row and a near neighbour. The `linked`
     columns move in step, so that their differences stay as small as they are."""

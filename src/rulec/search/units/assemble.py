@@ -42,7 +42,11 @@ def _sum(weights: Array, names: Sequence[Node], bias: float, step: float) -> Nod
         return const(bias)
     if abs(step) == 1:
         return total
-    return apply("div", total, const(1 / abs(step))) if abs(step) < 1 else apply("mul", total, const(abs(step)))
+    return (
+        apply("div", total, const(1 / abs(step)))
+        if abs(step) < 1
+        else apply("mul", total, const(abs(step)))
+    )
 
 
 class Assembler(NamedTuple):
@@ -56,10 +60,16 @@ class Assembler(NamedTuple):
         inputs = [operands.inputs[index] for index in network.inputs[member]]
         order = in_reading_order(inputs)
         names = [named(f"{_INPUT}{n + 1}") for n in range(len(order))]
-        steps = [Step(n.name, inputs[i].written(operands.limit)) for n, i in zip(names, order, strict=True)]
+        steps = [
+            Step(n.name, inputs[i].written(operands.limit))
+            for n, i in zip(names, order, strict=True)
+        ]
         for layer, letter in zip(network.layers[:-1], _UNITS, strict=False):
             units = self._units(layer, member, order, names)
-            order, names = list(range(len(units))), [named(f"{letter}{n + 1}") for n in range(len(units))]
+            order, names = (
+                list(range(len(units))),
+                [named(f"{letter}{n + 1}") for n in range(len(units))],
+            )
             steps += map(Step, (name.name for name in names), units)
         steps += self._scores(network, operands, member, order, names)
         n_classes = len(self.signature.classes)
@@ -79,7 +89,9 @@ class Assembler(NamedTuple):
         shape, step = layer.shape, float(layer.steps[member, 0, 0])
         units = []
         for rows, constants in zip(
-            layer.by_unit(layer.weights)[member].swapaxes(0, 1), layer.constants[member].T, strict=True
+            layer.by_unit(layer.weights)[member].swapaxes(0, 1),
+            layer.constants[member].T,
+            strict=True,
         ):
             sums = [_sum(row[order], names, float(row[-1]), step) for row in rows]
             numbers = [const(_short(value)) for value in constants.tolist()]
@@ -101,13 +113,20 @@ class Assembler(NamedTuple):
             row = outputs.unit * layer.weights[member, score].astype(np.float64)
             level, plain = outputs.levels[index] + float(row[-1]), []
             for term, weight in zip(terms, network.term_weights[member, 0].tolist(), strict=False):
-                if term.output == index and (factor := _short(outputs.unit * weight / term.deviation)):
+                if term.output == index and (
+                    factor := _short(outputs.unit * weight / term.deviation)
+                ):
                     level -= factor * term.mean
-                    plain.append(Step(name, times(factor, term.summand.value), term.summand.guard, True))
+                    plain.append(
+                        Step(name, times(factor, term.summand.value), term.summand.guard, True)
+                    )
             level = round(level / bias_step) * bias_step
             if not terms:
                 sums.append(Step(name, _sum(row[order], names, level, step)))
                 continue
             layers.append(Step(f"{_NETWORK}{index + 1}", _sum(row[order], names, 0, step)))
-            sums += [Step(name, simplify(apply("add", named(layers[-1].name), const(level)))), *plain]
+            sums += [
+                Step(name, simplify(apply("add", named(layers[-1].name), const(level)))),
+                *plain,
+            ]
         return layers + sums

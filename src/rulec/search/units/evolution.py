@@ -13,7 +13,7 @@ from rulec.search.units.workshop import Trained, Workshop
 from rulec.threads import shared_map
 
 _CHILDREN = (8, 4, 2)
-"""In each generation, unless more generations are asked for."""
+"""In each generation. Any more that are asked for have as many as the last."""
 _OVERFIT = 1.15  # Held-out error over training error.
 _NEAR = 1.25  # A plain rule's held-out error over the network's.
 _LEAST_GAIN = 0.99  # A mutation that leaves more of the error has only been lucky.
@@ -31,7 +31,9 @@ class Evolution:
         self.rng = np.random.default_rng([self.run.seed, 2])
         self.tried: set[object] = set()
 
-    def _trained(self, structures: Iterable[Structure], most: int, most_error: float = math.inf) -> list[Trained]:
+    def _trained(
+        self, structures: Iterable[Structure], most: int, most_error: float = math.inf
+    ) -> list[Trained]:
         """Those that are new and fit the budget, best first. All start from the same seed, so that
         less of their differences is luck."""
 
@@ -47,15 +49,13 @@ class Evolution:
                 return self.workshop.trained(*pair, rng, most_error=most_error)
 
         sized = ((structure, self.workshop.widths(structure)) for structure in structures)
-        new = list(islice(((s, widths) for s, widths in sized if widths and is_new(s, widths)), most))
+        new = list(
+            islice(((s, widths) for s, widths in sized if widths and is_new(s, widths)), most)
+        )
         if any(structure.is_taught for structure, _ in new):
             _ = self.workshop.lessons
-        result = sorted(filter(None, shared_map(train, new)), key=lambda trained: trained.held_error)
-        import os
-        if os.environ.get("DBG"):
-            for t in result: print("   ", [s.node.op for s in t.structure.shapes], *(f"{k}={v:.3g}" for k,v in t.structure._asdict().items() if k!="shapes" and v!=Structure._field_defaults[k]), t.network.widths, f"{t.held_error:.4f} {t.training_error:.4f}")
-            print("    -- plain", self.plain_error)
-        return result
+        trained = filter(None, shared_map(train, new))
+        return sorted(trained, key=lambda each: each.held_error)
 
     def _symptoms(self, parent: Trained) -> Symptoms:
         sizes = [layer.weights[0].size for layer in parent.network.layers]
@@ -69,11 +69,17 @@ class Evolution:
     def ranking(self) -> list[Trained]:
         """The best first. There are none if no network fits."""
         monitor, one_layer = self.run.monitor, Structure((self.shapes[0],))
-        has_every_input = (self.workshop.widths(one_layer) or [0])[0] == len(self.workshop.inputs)
-        first = self._trained([one_layer, Structure(())], 1 if has_every_input else 2)
+        seeds, most_inputs = [], 0
+        for seed in (one_layer, Structure(()), Structure((), 3)):  # Until one has every input.
+            if most_inputs < len(self.workshop.inputs):
+                n_inputs = (self.workshop.widths(seed) or [0])[0]
+                seeds += [seed] * (n_inputs > most_inputs)
+                most_inputs = max(n_inputs, most_inputs)
+        first = self._trained(seeds, len(seeds))
         if not first:
             return []
-        parent, hybrids, everyone = first[0], [], first
+        parent, everyone = first[0], first
+        hybrids: list[Structure] = []
         generations = self.run.options.generations or len(_CHILDREN)
         for generation in range(generations):
             if monitor.should_stop():
@@ -81,7 +87,7 @@ class Evolution:
             monitor.show(0.3 + 0.5 * generation / generations, f"loss {parent.held_error:.4g}")
             base = parent.structure
             own = mutations(base, self._symptoms(parent), self.shapes, self.rng)
-            most = _CHILDREN[generation] if generations == len(_CHILDREN) else _CHILDREN[0]
+            most = _CHILDREN[min(generation, len(_CHILDREN) - 1)]
             children = self._trained([*hybrids, *own], most, _HOPELESS * parent.held_error)
             if monitor.should_stop():  # They were not trained in full.
                 break
@@ -91,5 +97,7 @@ class Evolution:
             for other in better[1:]:
                 hybrids.insert(0, (hybrids or [parent.structure])[0].crossed(base, other.structure))
             monitor.record(parent.held_error)
-        others = sorted((each for each in everyone if each is not parent), key=lambda each: each.held_error)
+        others = sorted(
+            (each for each in everyone if each is not parent), key=lambda each: each.held_error
+        )
         return [each for each in (parent, *others) if math.isfinite(each.held_error)]

@@ -34,7 +34,9 @@ class Rows:
             name: np.append(getattr(self.data, name), getattr(more, name)) for name in arrays
         }
         columns = list(map(np.append, self.data.columns, more.columns))
-        return Rows(replace(self.data, columns=columns, **own), np.hstack([self.targets.T, targets]))
+        return Rows(
+            replace(self.data, columns=columns, **own), np.hstack([self.targets.T, targets])
+        )
 
     def values(self, nodes: Sequence[Node]) -> Array:
         if (key := tuple(nodes)) not in self._values:
@@ -76,7 +78,7 @@ class Examples:
         """`rows` are members by rows."""
 
         def taken(values: Array) -> Array:
-            return values.take(rows, axis=0).mT if values.size else values
+            return np.swapaxes(values.take(rows, axis=0), 1, 2) if values.size else values
 
         return Batch(taken(self.inputs), list(map(taken, self.columns)), taken(self.terms))
 
@@ -103,4 +105,6 @@ class Examples:
             rows = self.starts[:-1, None] + np.minimum(rows, lengths[:, None] - 1)
             blocks.append(network.forward(self.batch(rows))[0][-1])
         scores = np.nan_to_num(np.concatenate(blocks, axis=2), nan=1e9).clip(-1e9, 1e9)
-        return [own[:, :length].astype(np.float64) for own, length in zip(scores, lengths, strict=True)]
+        return [
+            own[:, :length].astype(np.float64) for own, length in zip(scores, lengths, strict=True)
+        ]

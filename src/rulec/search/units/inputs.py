@@ -56,16 +56,19 @@ def _input(node: Node, values: Floats, fill: float, spread: Spread) -> Input:
 
 def values_of(nodes: Sequence[Node], data: Dataset) -> Array:
     """Rows by nodes, in single precision."""
-    evaluate, values = Evaluator(data.signature, data.columns), np.empty((len(data), len(nodes)), "f")
+    evaluate, values = (
+        Evaluator(data.signature, data.columns),
+        np.empty((len(data), len(nodes)), "f"),
+    )
     for index, node in enumerate(nodes):
         values[:, index] = np.nan_to_num(evaluate(node)).clip(-1e30, 1e30)
     return values
 
 
 def ranked_inputs(
-    data: Dataset, targets: Floats, spreads: Mapping[int, Spread], favoured: Sequence[int]
+    data: Dataset, targets: Array, spreads: Mapping[int, Spread], favoured: Sequence[int]
 ) -> list[Input]:
-    """Those of the `favoured` columns, and then by how a line or a V in each follows the targets."""
+    """Those of `favoured` columns first, then by how a line or a V in each follows the targets."""
     data, targets = data.rows(slice(_SAMPLE_ROWS)), targets[:, :_SAMPLE_ROWS]
     evaluate, features = Evaluator(data.signature, data.columns), data.signature.features
     inputs = [
@@ -78,10 +81,14 @@ def ranked_inputs(
         centred = (view - view.mean(axis=0)) / (view.std(axis=0) + 1e-9)
         merits += ((targets @ centred) ** 2).sum(axis=0)
     is_favoured = [columns_in([each.source])[0] in favoured for each in inputs]
-    return [inputs[index] for index in np.lexsort((merits, is_favoured))[::-1][:MOST_WEIGHTS]]
+    return [
+        inputs[index] for index in np.lexsort(np.array([merits, is_favoured]))[::-1][:MOST_WEIGHTS]
+    ]
 
 
 def in_reading_order(inputs: Sequence[Input]) -> list[int]:
     """As an export fills its slots: the columns in their order, and then the tests."""
     sources = [each.source for each in inputs]
-    return sorted(range(len(inputs)), key=lambda i: (is_truth(sources[i]), columns_in([sources[i]])))
+    return sorted(
+        range(len(inputs)), key=lambda i: (is_truth(sources[i]), columns_in([sources[i]]))
+    )

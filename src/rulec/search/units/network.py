@@ -116,7 +116,9 @@ class Network:
         if self.term_weights.size:
             by_term = gradient @ batch.terms.mT * self.routes
             others.append(by_term.sum(axis=1, keepdims=True))
-        for layer, operands, own in zip(self.layers[::-1], results[-2::-1], values[::-1], strict=True):
+        for layer, operands, own in zip(
+            self.layers[::-1], results[-2::-1], values[::-1], strict=True
+        ):
             shape, by_name = layer.shape, layer.shape.backward(own, gradient)
             by_name = {n: by_name[n] if n in by_name else 0 * gradient for n in own if not n.args}
             sums = [by_name[name] for name in shape.sums]

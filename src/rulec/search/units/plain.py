@@ -59,7 +59,9 @@ class Outputs(NamedTuple):
         levels, slopes = (loss.outputs_of(each) for each in (np.zeros((count, 1)), np.eye(count)))
         slopes -= levels
         if count == 1:
-            return cls([0], [float(levels[1, 0] - levels[0, 0])], round(slopes[1, 0] - slopes[0, 0]))
+            return cls(
+                [0], [float(levels[1, 0] - levels[0, 0])], round(slopes[1, 0] - slopes[0, 0])
+            )
         return cls(slopes.argmax(axis=1).tolist(), levels[:, 0].tolist(), 1)
 
     def routed(self, members: Sequence[Terms]) -> tuple[Array, Array]:

@@ -43,7 +43,9 @@ def prune(network: Network, sample: Batch, widths: list[int]) -> None:
             layer.weights = weights.astype(np.float32)
             if index:
                 earlier = network.layers[index - 1]
-                own = np.take_along_axis(earlier.by_unit(earlier.weights), kept[:, None, :, None], 2)
+                own = np.take_along_axis(
+                    earlier.by_unit(earlier.weights), kept[:, None, :, None], 2
+                )
                 earlier.weights = own.reshape(len(own), -1, own.shape[3])
                 earlier.constants = np.take_along_axis(earlier.constants, kept[:, None], 2)
             else:

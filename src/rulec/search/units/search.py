@@ -55,7 +55,7 @@ def search(run: Run) -> Outcome:
     plain_error = _held_error(probe.curve, size) if probe else math.inf
     sizes = [share * size for share in _BESIDE_SHARES if size]
     beside = [plain.rules_of(probe, each) for each in sizes] if plain and probe else []
-    is_limited = run.options.max_nodes or run.budget and run.budget.is_limited
+    is_limited = run.options.max_nodes or (run.budget and run.budget.is_limited)
     max_nodes = run.max_nodes if is_limited else _UNBUDGETED_NODES
     max_nodes -= run.reserved_nodes
     workshop = Workshop(run, splits, list(filter(None, beside)), min(plain_error, 1), max_nodes)
@@ -118,14 +118,20 @@ def _finished(workshop: Workshop, best: Trained, max_nodes: int) -> list[Finishe
     rng = np.random.default_rng([run.seed, 4])
     if not run.monitor.should_stop():
         run.monitor.show(0.8, f"loss {best.held_error:.4g}")
-        effort = _OVERFIT_LAST_EFFORT if overfits(best) and not structure.is_taught else _LAST_EFFORT
+        effort = (
+            _OVERFIT_LAST_EFFORT if overfits(best) and not structure.is_taught else _LAST_EFFORT
+        )
         whole = workshop.trained(structure, best.network.widths, rng, effort, is_kept=True)
         best = whole if whole and not run.monitor.should_stop() else best
     if not (largest := _within_budget(workshop, best, max_nodes, rng)):
         return []
     spare = Cost(*np.nan_to_num(np.multiply(_SPARE_SHARE, workshop.pricer.budget.most), posinf=0))
     widths, own = workshop.widths(structure, spare), largest[0]
-    if run.monitor.should_stop() or not widths or np.all(np.greater_equal(widths, own.network.widths)):
+    if (
+        run.monitor.should_stop()
+        or not widths
+        or np.all(np.greater_equal(widths, own.network.widths))
+    ):
         return [largest]
     smaller = workshop.narrowed(structure, own.exact, widths, workshop.steps // 2, rng)
     return [(smaller, workshop.rule(smaller)), largest]
@@ -144,4 +150,6 @@ def _joined(plain: Outcome, finished: Sequence[Finished], workshop: Workshop) ->
         for trial, scores in zip(trials, trained.held_scores, strict=True):
             outputs = workshop.loss.outputs_of(scores)
             trial.add(size, -size, partial(from_outputs, outputs, trial.held))
-    return Outcome(candidates, len(candidates) - 1, SettledCurve(trials, run.plan.sum_penalty, size))
+    return Outcome(
+        candidates, len(candidates) - 1, SettledCurve(trials, run.plan.sum_penalty, size)
+    )

@@ -86,7 +86,9 @@ class Shape:
             return False
         sums = np.random.default_rng(0).normal(0, 9, (len(self.sums), 99)).astype(np.float32)
         with np.errstate(all="ignore"):
-            once, twice = (self.forward(dict(zip(self.sums, k * sums, strict=True))) for k in (1, 2))
+            once, twice = (
+                self.forward(dict(zip(self.sums, k * sums, strict=True))) for k in (1, 2)
+            )
         return bool(np.array_equal(2 * once, twice))
 
     def written(self, fitted: Mapping[Node, Node]) -> Node:
@@ -129,7 +131,9 @@ def sampled_shapes(grammar: BoundGrammar) -> list[Shape]:
             raise RulecError(f"{grammar.name} describes whole rules, not terms; use the ge method")
         if any(node.op == LINEAR for node in walk(step.value)):
             shape = _shape_of(step.value)
-            rule = Rule(scope.signature, (Step(VALUE, shape.node),), tuple(scope.functions.values()))
+            rule = Rule(
+                scope.signature, (Step(VALUE, shape.node),), tuple(scope.functions.values())
+            )
             node = inlined(rule, expand_calls=True)[VALUE]
             shapes.append(Shape(node, shape.sums, shape.constants, shape.columns))
     return shapes

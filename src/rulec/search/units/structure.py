@@ -19,6 +19,7 @@ class Structure(NamedTuple):
     shapes: tuple[Shape, ...]
     """One for each layer of units."""
     bits: int = 4
+    """Of a weight. Three take the room of four, but their sums may fit an AVR's 16 bits."""
     input_share: float = 1
     width_share: float = 1
     """Of the units that the budget allows."""
@@ -70,7 +71,7 @@ def mutations(
         yield change(plain=parent.plain + 1)
     if symptoms.input_load > 0.5:
         yield change(input_share=parent.input_share * _FEWER_INPUTS)
-    yield change(bits=12 - parent.bits)
+    yield change(bits=4 if parent.bits == 8 else 8)
     if own and (others := [shape for shape in shapes if shape != own[0]]):
         yield change(shapes=(others[rng.integers(len(others))], *own[1:]))
     if symptoms.has_long_tails:

@@ -47,7 +47,9 @@ class Trainer:
             errors = self.loss.gradient(results[-1].swapaxes(0, 1), targets).swapaxes(0, 1)
             errors = np.multiply(errors, 1 / errors.shape[2], dtype=np.float32, order="C")
             gradients = network.backward(batch, results, values, errors)
-            own = rate * min((step + 1) / _WARM_UP_STEPS, (1 - step / steps) / (1 - _FULL_RATE_SHARE), 1)
+            own = rate * min(
+                (step + 1) / _WARM_UP_STEPS, (1 - step / steps) / (1 - _FULL_RATE_SHARE), 1
+            )
             for index, (array, gradient) in enumerate(zip(parameters, gradients, strict=True)):
                 if not np.vdot(gradient, gradient) < _MOST_GRADIENT**2:  # Beside a pole.
                     gradient = np.nan_to_num(gradient).clip(-1, 1)

@@ -36,7 +36,7 @@ from rulec.table.dataset import Dataset
 _DECAY_ROWS = 0.5  # The usual weight decay is this over the rows.
 _REGRESSION_DECAY = 0.3  # Of that, since errors are smaller than a unit.
 _SPARE_UNITS = 1.25  # More are trained than are kept, since some of them learn nothing.
-_PRUNING_STEPS, _ROUNDING_STEPS = 0.3, {4: 0.7, 8: 0.25}  # Of the first descent's.
+_PRUNING_STEPS, _ROUNDING_STEPS = 0.3, {3: 0.7, 4: 0.7, 8: 0.25}  # Of the first descent's.
 _CHECKED_ROWS = 2048
 
 _RECTIFIED = Shape(apply("max", SUM.node, const(0)), SUM.sums)
@@ -95,12 +95,16 @@ class Workshop:
     def _operands(self, structure: Structure, n_members: int) -> Operands:
         return Operands(self.inputs, structure.limit, self.plain[structure.plain][:n_members])
 
-    def _random(self, structure: Structure, widths: list[int], count: int, rng: Generator) -> Network:
+    def _random(
+        self, structure: Structure, widths: list[int], count: int, rng: Generator
+    ) -> Network:
         weights, routes = self.outputs.routed(self.plain[structure.plain][:count])
         return Network.random(list(structure.shapes), widths, weights, routes, rng)
 
     def _miniature(self, structure: Structure, widths: list[int]) -> Rule:
         network = self._random(structure, widths, 1, np.random.default_rng(0))
+        for layer in network.layers:  # As in a trained one, a few weights are much the largest.
+            layer.weights *= np.sqrt(np.abs(layer.weights) / layer.weights.std())
         for grid in grids_for(network, structure.bits):
             grid.fix(1)
         return self.assembler.rule(network, self._operands(structure, 1), 0)
@@ -127,7 +131,7 @@ class Workshop:
 
     @cached_property
     def lessons(self) -> list[Rows]:
-        """For each member: its rows, and more between them that a wide network of its own labels."""
+        """For each member: its rows, and more between them that its own teacher labels."""
         rng, count = np.random.default_rng([self.run.seed, 1]), len(self.members)
         teacher = self._random(_TEACHER, [len(self.inputs), *_TEACHER_WIDTHS], count, rng)
         trainer = self._trainer(_TEACHER, count, rng)
