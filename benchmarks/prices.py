@@ -2,7 +2,7 @@
 
     python benchmarks/prices.py DATASETS [--write]
 
-The exports are of rules that three methods fit to the paper's sets, and of random layers on the
+The exports are of rules that the four methods fit to the paper's sets, and of random layers on the
 same columns. Each set's errors come from prices fitted to the other sets. `--write` replaces
 prices.json. It needs both cross compilers, QEMU and simavr.
 """
@@ -36,20 +36,22 @@ from rulec.table.dataset import build_dataset
 from rulec.table.gaps import with_gap_codes
 from rulec.table.spread import spread_of
 
-ROWS, LAYERED, FOLDS = 4, 22, 10
+ROWS, FOLDS = 4, 10
+LAYERED, WIDE_LAYERED = 20, 5
+SHAPES = ["max({}, 0)", "max({}, 0)", "abs({})"]
+WIDE_SHAPES = [*SHAPES, "tanh({})", "square({})", "sigmoid({})"]
 MOST_WIDE_NODES = 200
 RIDGE, SMALL = 1e-4, 150
 MARGINS = np.arange(1, 2, 0.01).round(2).tolist()
 
 
-def layered_rule(data, spreads, plain, rng):
+def layered_rule(data, spreads, plain, rng, shapes=SHAPES, most_units=35, most_inputs=100):
     """Random weights, in the form that a budgeted fit gives them."""
     signature, bits = data.signature, rng.choice([4, 4, 8])
     writer, lines = TextWriter(signature), []
     count = rng.integers(min(2, len(data.usable)), len(data.usable) + 1)
-    for column in sorted(
-        rng.choice(data.usable, max(count, len(data.usable) * rng.integers(2)), False)
-    ):
+    count = min(max(count, len(data.usable) * rng.integers(2)), most_inputs)
+    for column in sorted(rng.choice(data.usable, count, replace=False)):
         name, feature = writer.column_name(column), signature.features[column]
         if feature.categories:
             lines.append(f"4 * ({name} == {json.dumps(feature.categories[0])})")
@@ -66,8 +68,8 @@ def layered_rule(data, spreads, plain, rng):
         return f"({weights[0]}{terms}) / {2**bits}"
 
     for depth in range(rng.choice([0, 0, 0, 1, 1, 1, 2, 2])):
-        form = rng.choice(["max({}, 0)", "max({}, 0)", "abs({})"])
-        units = [f"unit{depth}_{index}" for index in range(rng.integers(2, 36))]
+        form = rng.choice(shapes)
+        units = [f"unit{depth}_{index}" for index in range(rng.integers(2, most_units + 1))]
         text += "".join(f"{unit} = {form.format(total())};" for unit in units)
         names = units
     outputs = [f"score[{writer.class_name(k)}]" for k in range(data.n_classes)]
@@ -87,15 +89,15 @@ def layered_rule(data, spreads, plain, rng):
     elif data.n_classes:
         text += "class = argmax(score);"
     elif rng.random() < 0.7:
-        text += "value = clamp(value, -1.5, 2.5);"
+        text += f"value = clamp({'value' if shapes is SHAPES else 'exp(value)'}, -1.5, 2.5);"
     return parse_rule(text, signature)
 
 
 def forms(data, rng):
     spreads = {column: spread_of(data.columns[column]) for column in data.usable}
-    quick = {"ge": {"generations": 8}, "gail": {}, "additive": {}}
+    quick = {"ge": {"generations": 8}, "classic": {"generations": 30}, "gail": {}, "additive": {}}
     rules = []
-    for method in ["additive", "ge", *["gail"] * bool(data.n_classes)][::-1]:
+    for method in [*["gail"] * bool(data.n_classes), "classic", "ge", "additive"]:
         front = fit(data, Options(method=method, n_jobs=1, **quick[method])).front
         count = min(len(front), 6 if method == "additive" else 2)
         rules += [front[index].rule for index in rng.choice(len(front), count, replace=False)]
@@ -111,6 +113,10 @@ def forms(data, rng):
         precision = OF_LAYERS[rng.integers(len(OF_LAYERS))]
         with suppress(RulecError):
             yield rule, Translator(rule, spreads)(precision, Interface()), spreads
+    for _ in range(WIDE_LAYERED):
+        rule = layered_rule(data, spreads, front[0].rule, rng, WIDE_SHAPES, 6, 10)
+        with suppress(RulecError):
+            yield rule, to_integers(rule, spreads), spreads
 
 
 def measured(data_set, seed):
@@ -181,7 +187,9 @@ def modelled(results, cpu, what):
 
 def report(results):
     errors = ["median error %", "within 10%, %", "worst %"]
-    print_header("cpu", "form", "cost", "exports", *errors, "factor", "slack", "tiny ones'", "slack")
+    print_header(
+        "cpu", "form", "cost", "exports", *errors, "factor", "slack", "tiny ones'", "slack"
+    )
     models = {}
     for cpu, form in product(CPUS, sorted({usage.form for _, usage, _ in results})):
         own = [each for each in results if each[1].form == form]

@@ -21,6 +21,7 @@ from rulec.rule.rule import Rule
 from rulec.rule.simplify import without_unused
 
 _UNROLLED_READS = 2  # A compiler makes what it will of so short a loop.
+_FEW_NAMES = 8  # With more of its own values in use, a rule spills out of the registers.
 _NEAR_SLOTS = 24  # AVR's short addresses reach no more.
 
 
@@ -138,7 +139,9 @@ def _of_loops(program: Program) -> Usage:
     form = "layers" if layout.has_code_loop else "one layer"
     if layout.names:
         form = "layers and operations" if program.layers else "operations"
-    return Usage(form, len(reads) <= _UNROLLED_READS, layout.size, _loop_code(program, layout), cycles)
+    return Usage(
+        form, len(reads) <= _UNROLLED_READS, layout.size, _loop_code(program, layout), cycles
+    )
 
 
 def _kind(node: Node) -> str:
@@ -192,4 +195,8 @@ def _of_wide(integers: IntegerRule) -> Usage:
     code["any long product"] = any(code[f"call {name}"] for name in long)
     code["any division"] = any(code[f"call {name}"] for name in ("div", "exp2", "sin"))
     code["any table"] = bool(tables)
-    return Usage("wide", len(rule.used_columns) <= _UNROLLED_READS, 4 * sum(map(len, tables)), code, counts)
+    form = "wide list" if counts["outcome"] else "wide"
+    if counts["name"] > counts["feature"] + _FEW_NAMES:
+        form = "wide steps"
+    is_tiny = len(rule.used_columns) <= _UNROLLED_READS
+    return Usage(form, is_tiny, 4 * sum(map(len, tables)), code, counts)

@@ -128,7 +128,10 @@ class Plan:
         """That tell one structure of units from another. More rows have more to teach."""
         return int(np.clip(_STEPS_PER_ROOT_ROW * math.sqrt(len(self.data)), *_DESCENT_STEPS))
 
-    least_taught_rows = _TAUGHT_ROWS[0]
+    @property
+    def has_units(self) -> bool:
+        """On fewer rows, only luck could show layers to be better than a plain rule."""
+        return len(self.data) >= _TAUGHT_ROWS[0]
 
     @property
     def least_rows(self) -> float:

@@ -22,7 +22,7 @@ from rulec.table.spread import Spread, spread_of
 from rulec.threads import shared_map
 
 _LEAST_NODE_COST = Cost(2.5, 2)
-_FEWEST_NODES = 5  # Of one test with two outcomes.
+_FEWEST_NODES = 6  # Of one test with two outcomes.
 _SHIFT_OF_A_SCORE = const(1.37)  # Stands in for a detector's, which is found later.
 
 
@@ -75,14 +75,23 @@ class Pricer:
             outcome = search(run)
             rules = (each.rule for each in outcome.candidates if each.rule.used_columns)
             least = min(rules, key=lambda rule: rule.size, default=None)
+            fewer = max(least.size // 2, _FEWEST_NODES) if least else run.max_nodes
             if (
                 not least
-                or least.size < 2 * _FEWEST_NODES
+                or fewer >= min(least.size, run.max_nodes)
                 or run.monitor.should_stop()
                 or self.fits(least)
             ):
-                return self.affordable(outcome)
-            run = run._replace(options=replace(run.options, max_nodes=least.size // 2))
+                break
+            run = run._replace(options=replace(run.options, max_nodes=fewer))
+        kept = self.affordable(outcome)
+        if (
+            least
+            and self.run.budget
+            and not any(each.rule.used_columns for each in kept.candidates)
+        ):
+            run.monitor.warn(f"no rule that reads a column was found to fit {self.budget}")
+        return kept
 
     def affordable(self, outcome: Outcome) -> Outcome:
         """Without the rules past the budget. Cost is taken to rise with size."""
@@ -92,6 +101,8 @@ class Pricer:
         last = len(order) if first or not chosen else order.index(chosen)
         count = bisect_left(order, True, first, last, key=lambda each: not self.fits(each.rule))
         if not (kept := order[:count]):
+            if math.inf in self.cost(order[0].rule):
+                raise RulecError("a budget is for an int32 export, which cannot hold this target")
             raise RulecError(f"no rule was found that fits {self.budget}")
         if chosen is None or chosen in kept:
             return Outcome(kept, chosen and kept.index(chosen), outcome.curve)

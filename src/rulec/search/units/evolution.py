@@ -17,6 +17,7 @@ _CHILDREN = (8, 4, 2)
 _OVERFIT = 1.15  # Held-out error over training error.
 _NEAR = 1.25  # A plain rule's held-out error over the network's.
 _LEAST_GAIN = 0.99  # A mutation that leaves more of the error has only been lucky.
+_FEW_INPUTS = 8
 _HOPELESS = 1.05  # Of its parent's error, for a child that has yet to be pruned and rounded.
 
 
@@ -60,10 +61,10 @@ class Evolution:
     def _symptoms(self, parent: Trained) -> Symptoms:
         sizes = [layer.weights[0].size for layer in parent.network.layers]
         return Symptoms(
-            overfits(parent) and len(self.run.plan.data) >= self.run.plan.least_taught_rows,
+            overfits(parent) and self.run.plan.has_units,
             self.plain_error < _NEAR * parent.held_error,
             self.workshop.has_long_tails,
-            sizes[0] / sum(sizes) * (parent.network.widths[0] > 8),
+            parent.network.widths[0] > _FEW_INPUTS and sizes[0] > sum(sizes[1:]),
         )
 
     def ranking(self) -> list[Trained]:

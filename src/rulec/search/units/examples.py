@@ -78,12 +78,13 @@ class Examples:
         """`rows` are members by rows."""
 
         def taken(values: Array) -> Array:
-            return np.swapaxes(values.take(rows, axis=0), 1, 2) if values.size else values
+            return np.asarray(values.take(rows, axis=0).mT if values.size else values)
 
         return Batch(taken(self.inputs), list(map(taken, self.columns)), taken(self.terms))
 
     def drawn(self, count: int, rng: Generator) -> Array:
-        return np.array([rows.draw(count, rng) for rows in self.members]) + self.starts[:-1, None]
+        own = zip(self.members, self.starts, strict=False)
+        return np.array([start + rows.draw(count, rng) for rows, start in own])
 
     def batches(self, count: int, noise: float, rng: Generator) -> Iterator[tuple[Batch, Array]]:
         """With their targets, as scores by members by rows. The inputs get that much noise."""

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from rulec.budget import Cost
 from rulec.errors import RulecError, SourceError
 from rulec.grammar.linear import LINEAR
 from rulec.rule.node import Node
-from rulec.rule.rule import Rule
 from rulec.search.additive.search import SumSearch
 from rulec.search.additive.standard import JUMP_SYMBOLS
 from rulec.search.genome.language import bind_to_data
@@ -20,136 +18,103 @@ from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.predictions import from_outputs
 from rulec.search.stats.selection import Curve, SettledCurve
 from rulec.search.stats.trial import Trial
-from rulec.search.units.evolution import Evolution, overfits
-from rulec.search.units.shapes import sampled_shapes
-from rulec.search.units.workshop import Trained, Workshop
+from rulec.search.units.evolution import Evolution
+from rulec.search.units.finish import Finished, finished
+from rulec.search.units.shapes import Shape, sampled_shapes
+from rulec.search.units.workshop import Workshop
 
-_UNBUDGETED_NODES = 1000
 _PROBE_NODES = 90  # Enough to tell whether single columns matter most.
 _BESIDE_SHARES = (0.4, 1)  # Of the plain rule's size, for the part that stands beside units.
 _NEAR = 1.15  # A plain rule with this much of the network's error may yet win, given all its time.
-_PLAIN_EDGE = 1.02  # A rule that can be read wins a near tie.
-_LAST_EFFORT, _OVERFIT_LAST_EFFORT = 4, 1.5
-_SPARE_SHARE = 0.08
-"""Of the budget, which a second point leaves free for the scales of `--like` and `--input`."""
-_MOST_SHRINKINGS, _MOST_FINALISTS = 6, 3
-
-Finished = tuple[Trained, Rule]
+_LEAST_EDGE = 0.02  # Of the error. A rule that can be read wins a near tie.
+_MOST_FINALISTS = 3
 
 
 def search(run: Run) -> Outcome:
     assert run.options.grammar is not None
     banned = JUMP_SYMBOLS * bool(run.options.smooth)
     grammar = bind_to_data(run.options.grammar, run.data, {LINEAR: [Node(LINEAR)]}, banned)
-    shapes, pricer, splits = sampled_shapes(grammar), Pricer(run), run.plan.splits()
+    shapes, pricer = sampled_shapes(grammar), Pricer(run)
     try:
         plain = SumSearch(pricer.run_of_plain_rules())
     except SourceError:  # Every term needs <linear>, since the grammar itself is sound.
-        plain = None
-    if run.directions and plain is None:
+        return _units_alone(pricer, shapes)
+    return _Contest(pricer, plain).outcome(shapes * run.plan.has_units * (not run.directions))
+
+
+def _units_alone(pricer: Pricer, shapes: Sequence[Shape]) -> Outcome:
+    run = pricer.run
+    if run.directions:
         raise RulecError(f"a direction cannot be proved of <{LINEAR}>; add plain terms")
-    if plain and (run.directions or not shapes):
-        return pricer.affordable(plain.outcome())
-    probe = plain and plain.probe(_PROBE_NODES)
-    size = probe.curve.cheapest() if probe else 0
-    plain_error = _held_error(probe.curve, size) if probe else math.inf
-    sizes = [share * size for share in _BESIDE_SHARES if size]
-    beside = [plain.rules_of(probe, each) for each in sizes] if plain and probe else []
-    is_limited = run.options.max_nodes or (run.budget and run.budget.is_limited)
-    max_nodes = run.max_nodes if is_limited else _UNBUDGETED_NODES
-    max_nodes -= run.reserved_nodes
-    workshop = Workshop(run, splits, list(filter(None, beside)), min(plain_error, 1), max_nodes)
-    is_over = plain and run.monitor.should_stop()
-    ranking = [] if is_over else Evolution(workshop, shapes, plain_error).ranking()
-    outcome = Outcome([])
-    if plain and probe:
-        is_near = not ranking or plain_error < _NEAR * ranking[0].held_error
-        outcome = pricer.affordable(plain.outcome(probe) if is_near else plain.sketch(probe))
-        assert outcome.curve and outcome.chosen is not None
-        plain_error = _held_error(outcome.curve, outcome.candidates[outcome.chosen].size)
-    for best in ranking[:_MOST_FINALISTS]:
-        if plain_error < best.held_error / _PLAIN_EDGE:
-            break
-        with np.errstate(all="ignore"):
-            finished = _finished(workshop, best, max_nodes)
-        if finished:
-            is_better = _PLAIN_EDGE * min(finished[-1][0].held_error, best.held_error) < plain_error
-            return _joined(outcome, finished, workshop) if is_better else outcome
-    return _or_refusal(outcome, run)
-
-
-def _or_refusal(outcome: Outcome, run: Run) -> Outcome:
-    if not outcome.candidates:
-        limit = run.budget if run.budget and run.budget.is_limited else f"{run.max_nodes} nodes"
-        raise NoRuleError(f"no unit of this grammar was found that fits {limit}")
-    return outcome
+    workshop = Workshop(pricer, run.plan.splits(), [], 1)
+    for best in Evolution(workshop, shapes, math.inf).ranking()[:_MOST_FINALISTS]:
+        if networks := finished(workshop, best):
+            trials = [Trial(split.held, split.clusters, run.loss) for split in workshop.splits]
+            return _joined([], trials, networks, workshop)
+    limit = pricer.budget if pricer.budget.is_limited else f"{workshop.sizer.max_nodes} nodes"
+    raise NoRuleError(f"no unit of this grammar was found that fits {limit} and keeps its values")
 
 
 def _held_error(curve: Curve, size: int) -> float:
     return float(curve.loss.as_variance(np.array(curve.units.mean(curve.losses(size)))))
 
 
-def _within_budget(
-    workshop: Workshop, trained: Trained, max_nodes: int, rng: np.random.Generator
-) -> Finished | None:
-    """Its export may need a finer form than it was sized for, and then it is pruned further."""
-    structure, pricer, reserve = trained.structure, workshop.pricer, np.zeros(2)
-    for _ in range(_MOST_SHRINKINGS):
-        rule = workshop.rule(trained)
-        cost = pricer.cost(rule) if workshop.run.budget else Cost(0, 0)
-        if pricer.budget.admits(cost) and rule.size <= max_nodes:
-            return trained, rule
-        if math.inf in cost:
-            return None
-        reserve += np.maximum(np.subtract(cost, pricer.budget.most), 0)
-        widths = workshop.widths(structure, Cost(*reserve))
-        while widths and np.all(np.greater_equal(widths, trained.network.widths)):
-            reserve = 1.3 * reserve + 2
-            widths = workshop.widths(structure, Cost(*reserve)) if reserve[0] < cost.bytes else None
-        if not widths:
-            return None
-        trained = workshop.narrowed(structure, trained.exact, widths, workshop.steps, rng)
-    return None
+class _Contest:
+    """The plain search is finished only if it may win."""
+
+    def __init__(self, pricer: Pricer, plain: SumSearch) -> None:
+        self.pricer, self.plain, self.probe = pricer, plain, plain.probe(_PROBE_NODES)
+        self.size = self.probe.curve.cheapest()
+        self.probe_error = _held_error(self.probe.curve, self.size)
+        # On few rows, a larger gain can be luck.
+        self.edge = 1 + max(_LEAST_EDGE, self.probe.curve.units.n_observations**-0.5)
+
+    @cached_property
+    def _plain_outcome(self) -> Outcome:
+        def search(run: Run) -> Outcome:
+            is_first = run.max_nodes == self.plain.run.max_nodes
+            return self.plain.outcome(self.probe) if is_first else SumSearch(run).outcome()
+
+        return self.pricer.outcome_of(search)
+
+    def _plain_beats(self, error: float) -> bool:
+        if self.probe_error > _NEAR * self.edge * error:
+            return False
+        candidates, chosen, curve = self._plain_outcome
+        assert curve and chosen is not None
+        return _held_error(curve, candidates[chosen].size) < self.edge * error
+
+    def outcome(self, shapes: Sequence[Shape]) -> Outcome:
+        plain, probe = self.plain, self.probe
+        if not shapes or plain.monitor.should_stop():
+            return self._plain_outcome
+        beside = [plain.rules_of(probe, share * self.size) for share in _BESIDE_SHARES if self.size]
+        noise = min(self.probe_error, 1)
+        workshop = Workshop(self.pricer, plain.splits, list(filter(None, beside)), noise)
+        for best in Evolution(workshop, shapes, self.probe_error).ranking()[:_MOST_FINALISTS]:
+            if self._plain_beats(best.held_error / self.edge):  # Even after longer training.
+                break
+            if networks := finished(workshop, best):
+                if self._plain_beats(networks[-1][0].held_error):
+                    break
+                smaller = vars(self).get("_plain_outcome") or self.pricer.affordable(
+                    plain.sketch(probe)
+                )
+                trials = [trial.copy() for trial in probe.curve.trials]
+                return _joined(smaller.candidates, trials, networks, workshop)
+        return self._plain_outcome
 
 
-def _finished(workshop: Workshop, best: Trained, max_nodes: int) -> list[Finished]:
-    """Trained at length, on all the rows too; and before it, a somewhat smaller one."""
-    run, structure = workshop.run, best.structure
-    rng = np.random.default_rng([run.seed, 4])
-    if not run.monitor.should_stop():
-        run.monitor.show(0.8, f"loss {best.held_error:.4g}")
-        effort = (
-            _OVERFIT_LAST_EFFORT if overfits(best) and not structure.is_taught else _LAST_EFFORT
-        )
-        whole = workshop.trained(structure, best.network.widths, rng, effort, is_kept=True)
-        best = whole if whole and not run.monitor.should_stop() else best
-    if not (largest := _within_budget(workshop, best, max_nodes, rng)):
-        return []
-    spare = Cost(*np.nan_to_num(np.multiply(_SPARE_SHARE, workshop.pricer.budget.most), posinf=0))
-    widths, own = workshop.widths(structure, spare), largest[0]
-    if (
-        run.monitor.should_stop()
-        or not widths
-        or np.all(np.greater_equal(widths, own.network.widths))
-    ):
-        return [largest]
-    smaller = workshop.narrowed(structure, own.exact, widths, workshop.steps // 2, rng)
-    return [(smaller, workshop.rule(smaller)), largest]
-
-
-def _joined(plain: Outcome, finished: Sequence[Finished], workshop: Workshop) -> Outcome:
+def _joined(
+    plain: list[Candidate], trials: list[Trial], networks: Sequence[Finished], workshop: Workshop
+) -> Outcome:
     """The networks stand on the curve beyond every plain rule, with the last one chosen."""
-    run, splits = workshop.run, workshop.splits
-    trials = [Trial(split.held, split.clusters, run.loss) for split in splits]
-    if plain.curve:
-        trials = [trial.copy() for trial in plain.curve.trials[: len(splits)]]
-    size, candidates = max(max(trial.sizes, default=0) for trial in trials), list(plain.candidates)
-    size = max([size, *(candidate.size for candidate in candidates)])
-    for trained, rule in finished:
+    sizes = [candidate.size for candidate in plain] + [n for trial in trials for n in trial.sizes]
+    size, candidates = max(sizes, default=0), list(plain)
+    for trained, rule in networks:
         candidates.append(Candidate(rule, size := size + 1))
         for trial, scores in zip(trials, trained.held_scores, strict=True):
             outputs = workshop.loss.outputs_of(scores)
             trial.add(size, -size, partial(from_outputs, outputs, trial.held))
-    return Outcome(
-        candidates, len(candidates) - 1, SettledCurve(trials, run.plan.sum_penalty, size)
-    )
+    penalty = workshop.run.plan.sum_penalty._replace(per_node=0)  # The budget is the only price.
+    return Outcome(candidates, len(candidates) - 1, SettledCurve(trials, penalty, size))

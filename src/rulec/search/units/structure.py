@@ -47,8 +47,8 @@ class Symptoms(NamedTuple):
     is_plain_near: bool
     """Whether the plain rule does nearly as well."""
     has_long_tails: bool
-    input_load: float
-    """The share of its weights that would go with the inputs that a mutation drops."""
+    has_costly_inputs: bool
+    """Whether they are many, and most weights are theirs."""
 
 
 def _after(values: Sequence[float], value: float) -> float:
@@ -69,7 +69,7 @@ def mutations(
         yield change(shapes=own[:-1], bits=parent.bits if own[1:] else 8)
     if symptoms.is_plain_near:
         yield change(plain=parent.plain + 1)
-    if symptoms.input_load > 0.5:
+    if symptoms.has_costly_inputs:
         yield change(input_share=parent.input_share * _FEWER_INPUTS)
     yield change(bits=4 if parent.bits == 8 else 8)
     if own and (others := [shape for shape in shapes if shape != own[0]]):

@@ -14,7 +14,6 @@ from rulec.budget import Cost
 from rulec.rule.node import apply, const
 from rulec.rule.rule import Rule
 from rulec.search.pricing import Pricer
-from rulec.search.run import Run
 from rulec.search.stats.loss import RegressionLoss
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.safety import target_limits
@@ -38,6 +37,8 @@ _REGRESSION_DECAY = 0.3  # Of that, since errors are smaller than a unit.
 _SPARE_UNITS = 1.25  # More are trained than are kept, since some of them learn nothing.
 _PRUNING_STEPS, _ROUNDING_STEPS = 0.3, {3: 0.7, 4: 0.7, 8: 0.25}  # Of the first descent's.
 _CHECKED_ROWS = 2048
+_UNBUDGETED_NODES = 1000
+_LONG_TAILED_SHARE = 0.02  # Of the rows, on which the usual clamp changes an input.
 
 _RECTIFIED = Shape(apply("max", SUM.node, const(0)), SUM.sums)
 _TEACHER = Structure((_RECTIFIED, _RECTIFIED), noise=0.1)
@@ -62,16 +63,15 @@ class Workshop:
 
     def __init__(
         self,
-        run: Run,
+        pricer: Pricer,
         splits: Sequence[Split],
         plain_rules: Sequence[Sequence[Rule]],
         noise: float,
-        max_nodes: int,
     ) -> None:
         """`plain_rules` are of growing sizes, each with a rule for every fold. `noise` is the share
         of a regression's variance that they leave."""
-        self.run, self.splits, data = run, splits, run.plan.data
-        self.loss, self.pricer = run.loss, Pricer(run)
+        self.pricer, self.splits, self.run = pricer, splits, (run := pricer.run)
+        self.loss, data = run.loss, run.plan.data
         if isinstance(loss := run.loss, RegressionLoss):  # So that the last step is a power of two.
             self.loss = replace(loss, unit=power_of_two_near(loss.unit), noise=noise)
         self.members = [self._rows(each) for each in (*(split.train for split in splits), data)]
@@ -86,6 +86,8 @@ class Workshop:
         self.inputs = ranked_inputs(first.data, first.targets.T, self.pricer.spreads, favoured)
         self.outputs = Outputs.of(self.loss, data.n_classes)
         self.assembler = Assembler(data.signature, self.loss, self.outputs, target_limits(data))
+        is_limited = run.options.max_nodes or pricer.budget.is_limited
+        max_nodes = (run.max_nodes if is_limited else _UNBUDGETED_NODES) - run.reserved_nodes
         self.sizer = Sizer(self.pricer, self._miniature, len(self.outputs.scores), max_nodes)
         self.steps = run.plan.descent_steps
 
@@ -194,4 +196,6 @@ class Workshop:
         limit = Structure(()).limit
         values = self.checked[0].values([each.written(2 * limit) for each in self.inputs])
         is_numeric = [bool(each.scale) for each in self.inputs]
-        return bool(np.mean((np.abs(values[:, is_numeric]) > limit).any(axis=1)) > 0.02)
+        return bool(
+            np.mean((np.abs(values[:, is_numeric]) > limit).any(axis=1)) > _LONG_TAILED_SHARE
+        )

@@ -1,0 +1,64 @@
+"""The best structure trained at length, as rules that are sure to fit the budget."""
+
+import math
+
+import numpy as np
+
+from rulec.budget import Cost
+from rulec.rule.rule import Rule
+from rulec.search.units.evolution import overfits
+from rulec.search.units.workshop import Trained, Workshop
+
+_EFFORT, _OVERFIT_EFFORT = 4, 1.5  # In a child's steps.
+_SPARE_SHARE = 0.08
+"""Of the budget, which a second point leaves free for the scales of `--like` and `--input`."""
+_MOST_SHRINKINGS = 6
+
+Finished = tuple[Trained, Rule]
+
+
+def _within_budget(
+    workshop: Workshop, trained: Trained, rng: np.random.Generator
+) -> Finished | None:
+    """Its export may need a finer form than it was sized for, and then it is pruned further."""
+    structure, pricer, reserve = trained.structure, workshop.pricer, np.zeros(2)
+    for _ in range(_MOST_SHRINKINGS):
+        rule = workshop.rule(trained)
+        cost = pricer.cost(rule) if workshop.run.budget else Cost(0, 0)
+        if pricer.budget.admits(cost) and rule.size <= workshop.sizer.max_nodes:
+            return trained, rule
+        if math.inf in cost:
+            return None
+        reserve += np.maximum(np.subtract(cost, pricer.budget.most), 0)
+        widths = workshop.widths(structure, Cost(*reserve))
+        while widths and np.all(np.greater_equal(widths, trained.network.widths)):
+            reserve = 1.3 * reserve + 2
+            widths = workshop.widths(structure, Cost(*reserve)) if reserve[0] < cost.bytes else None
+        if not widths:
+            return None
+        trained = workshop.narrowed(structure, trained.exact, widths, workshop.steps, rng)
+    return None
+
+
+@np.errstate(all="ignore")
+def finished(workshop: Workshop, best: Trained) -> list[Finished]:
+    """Trained at length, on all the rows too; and before it, a somewhat smaller one."""
+    run, structure = workshop.run, best.structure
+    rng = np.random.default_rng([run.seed, 4])
+    if not run.monitor.should_stop():
+        run.monitor.show(0.8, f"loss {best.held_error:.4g}")
+        effort = _OVERFIT_EFFORT if overfits(best) and not structure.is_taught else _EFFORT
+        whole = workshop.trained(structure, best.network.widths, rng, effort, is_kept=True)
+        best = whole if whole and not run.monitor.should_stop() else best
+    if not (largest := _within_budget(workshop, best, rng)):
+        return []
+    spare = Cost(*np.nan_to_num(np.multiply(_SPARE_SHARE, workshop.pricer.budget.most), posinf=0))
+    widths, own = workshop.widths(structure, spare), largest[0]
+    if (
+        run.monitor.should_stop()
+        or not widths
+        or np.all(np.greater_equal(widths, own.network.widths))
+    ):
+        return [largest]
+    smaller = workshop.narrowed(structure, own.exact, widths, workshop.steps // 2, rng)
+    return [(smaller, workshop.rule(smaller)), largest]
