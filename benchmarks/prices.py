@@ -17,6 +17,7 @@ import numpy as np
 from common import argument_parser, data_sets, print_header, print_row
 from devices import cycles, inputs_for
 from joblib import Parallel, delayed
+from scipy.optimize import nnls
 
 from rulec.budget import CPUS, Cost
 from rulec.codegen import costs
@@ -41,8 +42,8 @@ LAYERED, WIDE_LAYERED = 20, 5
 SHAPES = ["max({}, 0)", "max({}, 0)", "abs({})"]
 WIDE_SHAPES = [*SHAPES, "tanh({})", "square({})", "sigmoid({})"]
 MOST_WIDE_NODES = 200
-RIDGE, SMALL = 1e-4, 150
-MARGINS = np.arange(1, 2, 0.01).round(2).tolist()
+RIDGE, SMALL, SPARE = 1e-4, 150, 4
+MARGINS = np.arange(1, 4, 0.01).round(2).tolist()
 
 
 def layered_rule(data, spreads, plain, rng, shapes=SHAPES, most_units=35, most_inputs=100):
@@ -147,16 +148,18 @@ def measured(data_set, seed):
     return results
 
 
-def fitted(counts, totals):
-    """The prices with the least squared error, where a large export's counts for less."""
+def fitted(counts, totals, what):
+    """The prices with the least squared error, where a large export's counts for less. Code can be
+    shared, which makes a price negative; time cannot."""
     scaled, targets = counts / (totals[:, None] + SMALL), totals / (totals + SMALL)
-    ridge = RIDGE * np.diag((scaled**2).sum(axis=0)) + 1e-7 * np.eye(counts.shape[1])
-    return np.linalg.solve(scaled.T @ scaled + ridge, scaled.T @ targets)
+    ridge = np.diag(np.sqrt(RIDGE * (scaled**2).sum(axis=0) + 1e-7))
+    system = np.vstack([scaled, ridge]), np.append(targets, np.zeros(len(ridge)))
+    return (nnls if what == "cycles" else np.linalg.lstsq)(*system)[0]
 
 
 def tightest_bound(totals, estimates):
     """A factor, and an amount to add."""
-    bounds = [(m, math.ceil(max((totals - m * estimates).max(), 0))) for m in MARGINS]
+    bounds = [(m, math.ceil(max((totals - m * estimates).max(), 0)) + SPARE) for m in MARGINS]
     return min(bounds, key=lambda bound: bound[0] * np.median(totals) + bound[1])
 
 
@@ -172,10 +175,10 @@ def modelled(results, cpu, what):
     def held_out(folds):
         estimates = np.empty(len(totals))
         for is_held in (np.equal(folds, each) for each in set(folds)):
-            estimates[is_held] = counts[is_held] @ fitted(counts[~is_held], totals[~is_held])
+            estimates[is_held] = counts[is_held] @ fitted(counts[~is_held], totals[~is_held], what)
         return estimates
 
-    prices, estimates = fitted(counts, totals), held_out(sets)
+    prices, estimates = fitted(counts, totals, what), held_out(sets)
     least = np.minimum(counts @ prices, held_out(np.arange(len(totals)) % FOLDS))
     is_tiny = np.array([usage.is_tiny for usage in usages])
     model = {

@@ -10,7 +10,7 @@ from helpers import QUICK, ROOT, WINE, dataset, mixed, need, wine
 from rulec import RulecError, RuleClassifier, RuleRegressor, load
 from rulec.budget import CPUS
 from rulec.codegen.costs import usage_of
-from rulec.exporting import limits
+from rulec.exporting import budgeting
 from rulec.exporting.files import export_of
 from rulec.grammar.linear import LINEAR
 from rulec.native.footprint import footprint
@@ -72,7 +72,7 @@ def test_a_seed_fixes_the_rule_whatever_the_threads_and_compilers(monkeypatch):
     x, y = slanted(300)
     options = {"max_bytes": 400, "grammar": "<t> ::= abs(<linear>)", "method": "additive", **BRIEF}
     rule = RuleClassifier(n_jobs=2, **options).fit(x, y).rule_
-    monkeypatch.setattr(limits, "has_cross_compiler", lambda _: False)
+    monkeypatch.setattr(budgeting, "has_cross_compiler", lambda _: False)
     assert RuleClassifier(n_jobs=1, **options).fit(x, y).rule_ == rule
 
 
@@ -130,9 +130,9 @@ def test_a_budget_that_nothing_fits_is_an_error():
 
 
 def test_a_compiler_has_the_last_word(network, monkeypatch, tmp_path):
-    real = limits.footprint
+    real = budgeting.footprint
     need("arm-none-eabi-gcc")
-    monkeypatch.setattr(limits, "footprint", lambda *given: real(*given)._replace(flash=513))
+    monkeypatch.setattr(budgeting, "footprint", lambda *given: real(*given)._replace(flash=513))
     with pytest.raises(RulecError, match="links to 513 bytes, past the limit of 512 bytes"):
         network.export_c(tmp_path / "m")
     assert not list(tmp_path.iterdir())

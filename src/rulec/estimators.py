@@ -26,9 +26,9 @@ from rulec import storage
 from rulec.arrays import Array, Floats
 from rulec.budget import CPUS, USUAL_CPU, Cost
 from rulec.errors import RulecError
+from rulec.exporting.budgeting import cost_of
 from rulec.exporting.checks import Demands
 from rulec.exporting.files import write_export
-from rulec.exporting.limits import cost_of
 from rulec.files import PathLike
 from rulec.fitting import dataset_for, fit
 from rulec.metrics import Metrics

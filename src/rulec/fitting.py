@@ -19,7 +19,7 @@ from rulec.arrays import Array, Floats
 from rulec.assessment import Assessment, assessed, validated, validation_rows
 from rulec.directions import by_name, directions_of
 from rulec.errors import RulecError
-from rulec.exporting.limits import within_budget
+from rulec.exporting.budgeting import within_budget
 from rulec.files import PathLike, decode, read_bytes, shipped
 from rulec.grammar.bnf import load_grammar
 from rulec.grammar.linear import uses_linear

@@ -165,7 +165,7 @@ def print_model(model: "Model", as_json: bool, **extra: object) -> None:
         for point, details in zip(model.front, model.details, strict=True)
     ]
     if budget := model.budget:
-        from rulec.exporting.limits import cost_of
+        from rulec.exporting.budgeting import cost_of
 
         for index, point in enumerate(front):
             cost = cost_of(model.at_point(index), budget.cpu)

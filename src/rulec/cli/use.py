@@ -56,7 +56,7 @@ def show(
 
 
 def _list_front(model: "Model", cpu: str) -> None:
-    from rulec.exporting.limits import cost_of
+    from rulec.exporting.budgeting import cost_of
 
     form = ".2%" if model.signature.classes else ".5g"
     notice(f"Bytes and cycles are of the int32 export on {cpu}, by the cost model.")

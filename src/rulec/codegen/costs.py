@@ -131,7 +131,8 @@ def _of_loops(program: Program) -> Usage:
         cycles["weight among mixed units"] += units * count * (len(layout.activations) > 1)
         cycles["weight beside scores"] += units * count * (program.n_outputs > 1)
         cycles["weight in a loop of layers"] += units * count * layout.has_code_loop
-        cycles["weight in a narrow sum"] += units * count * program.has_narrow_sums
+        cycles["weight in a wide sum"] += units * count * (not program.has_narrow_sums)
+        cycles["unit of a wide sum"] += units * (not program.has_narrow_sums)
         cycles["unit"] += units
         cycles["kept unit"] += units * layout.has_code_loop
         cycles["bit of a unit"] += units * (layer.bias_shift + layer.shift * layout.has_code_loop)
@@ -196,6 +197,8 @@ def _of_wide(integers: IntegerRule) -> Usage:
     code["any division"] = any(code[f"call {name}"] for name in ("div", "exp2", "sin"))
     code["any table"] = bool(tables)
     form = "wide list" if counts["outcome"] else "wide"
+    if any(counts[f"call {name}"] for name in ("sin", "exp2", "log2", "div")):
+        form = "wide functions"
     if counts["name"] > counts["feature"] + _FEW_NAMES:
         form = "wide steps"
     is_tiny = len(rule.used_columns) <= _UNROLLED_READS

@@ -18,9 +18,9 @@ from rulec.codegen.samples import Sample
 from rulec.codegen.single import predict_in_float
 from rulec.errors import RulecError, UnfitError
 from rulec.exporting.alignment import Alignment
+from rulec.exporting.budgeting import forms_of, verified_cost
 from rulec.exporting.causes import double_cause, float_cause, integer_cause
 from rulec.exporting.declared import declared_interface
-from rulec.exporting.limits import forms_of, verified_cost
 from rulec.model import Model
 from rulec.native.elites import Elite, compile_exports
 from rulec.rule.text import number_text

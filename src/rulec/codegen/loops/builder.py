@@ -235,17 +235,10 @@ class Builder:
         result = Slot(min(ends), max(ends), _FLOORED)
         return Affine(offset, {self._result(Operation(name, index, number, shift), result): unit})
 
-    @property
-    def _has_answer(self) -> bool:
-        return any(step[0] in (TIMES, SCORE, PICK) for step, _ in self.code)
-
     def program(self, answer: Answer, ends_in_layer: bool = False) -> Program:
         """The reads that layers use come last, so that they lie beside the layers' other slots."""
-        if (
-            not self.code
-            or not (ends_in_layer or self._has_answer)
-            or len(self.slots) > _MOST_SLOTS
-        ):
+        has_answer = ends_in_layer or any(step[0] in (TIMES, SCORE, PICK) for step, _ in self.code)
+        if not has_answer or not self.reads or len(self.slots) > _MOST_SLOTS:
             raise UnfitError("it has no values, or too many, for a table")
         layers = [step for step, _ in self.code if isinstance(step, PlannedLayer)]
         layered = {slot for layer in layers for slot in layer.slots}

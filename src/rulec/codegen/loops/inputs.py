@@ -13,7 +13,7 @@ from rulec.rule.interval import UNBOUNDED, Interval
 from rulec.rule.signature import Signature
 from rulec.table.spread import Spread
 
-_MOST_DOWN = 31
+_MOST_DOWN, _ROUNDING = 31, 1e-6
 _WAYS_TO_A_POLE = 0.2, 0.7  # Of the room that a wide export would take: without headroom, and with.
 
 
@@ -34,13 +34,17 @@ class Inputs:
         self.declared, self.clear, self.headroom = interface.ranges, clear_of_poles, headroom
         self.shifts = dict(interface.input_shifts)
         self._raw_ranges: dict[int, Interval] = {}
+        self._clamps: dict[int, Interval] = {}
 
     def _reach(self, column: int) -> int:
         """The exponent of how far its range goes from the fill."""
         fill, quantiles = self.features[column].fill, self.spreads[column].quantiles
         ends = self.declared.get(column, (quantiles[0], quantiles[-1]))
         reach = max(abs(end - fill) for end in ends) or abs(fill) or 1
-        return exponent_above(reach * (1 if column in self.declared else self.headroom))
+        if column in self.declared:
+            return exponent_above(reach)
+        low, high = self._clamps.get(column, (0, 0))
+        return exponent_above(max(reach * self.headroom, (high - low) / 2.001))
 
     def settle_shift(self, column: int, exponent: int | None) -> None:
         """Unless it is given, a caller's scale is the one that the first read needs."""
@@ -51,11 +55,13 @@ class Inputs:
         self.shifts.setdefault(column, finest)
 
     def range_of(self, column: int) -> Interval:
-        """Where the rule only reads it through its own clamps, any value is in range."""
+        """Where the rule only reads it through a clamp, that is within the range."""
         reach, fill = math.ldexp(1, self._reach(column)), self.features[column].fill
-        low, high = self._raw_ranges.get(column) or self.declared.get(
-            column, (fill - reach, fill + reach)
-        )
+        ends = [
+            *self.declared.get(column, (fill - reach, fill + reach)),
+            *self._clamps.get(column, ()),
+        ]
+        low, high = self._raw_ranges.get(column, (min(ends), max(ends)))
         least, most = passable(self.shifts[column])
         return max(low, least), min(high, most)
 
@@ -80,15 +86,13 @@ class Inputs:
     def _clear_range(self, column: int) -> Interval:
         """Near a pole values grow fast, so without headroom the range stays well away."""
         quantiles, share = self.spreads[column].quantiles, _WAYS_TO_A_POLE[self.headroom > 1]
-        low, high = (
-            end
-            if math.isinf(end)
-            else shortest_near(seen + share * (end - seen), abs(end - seen) / 20)
-            for seen, end in zip(
-                (quantiles[0], quantiles[-1]), self.clear.get(column, UNBOUNDED), strict=True
-            )
-        )
-        return low, high
+
+        def nearer(end: float, seen: float) -> float:
+            room = share * (end - seen)
+            return end if math.isinf(end) else shortest_near(seen + room, abs(room) / 10)
+
+        low, high = self.clear.get(column, UNBOUNDED)
+        return nearer(low, quantiles[0]), nearer(high, quantiles[-1])
 
     def value(self, column: int) -> Affine:
         builder = self.builder
@@ -100,21 +104,21 @@ class Inputs:
         self._raw_ranges[column] = max(low, least), min(high, most)
         return builder.at_most(builder.at_least(value, low), high)
 
-    def exponent_of(self, column: int, ends: Interval) -> int | None:
-        """Of a clamp that a read can do, if this is one."""
-        (low, high), fill = ends, self.features[column].fill
-        least, most = self.declared.get(column, UNBOUNDED)
-        if self.features[column].categories or not low < high:
+    def clamped(self, column: int, low: float, high: float) -> Affine | None:
+        """Less the clamp's middle; or None, if no read can do that clamp."""
+        feature, (least, most) = self.features[column], self.declared.get(column, UNBOUNDED)
+        if feature.categories or not 0 < high - low < math.inf:
             return None
-        exponent = round(math.log2(high / 2 - low / 2))
-        reach, middle = math.ldexp(1, exponent), low / 2 + high / 2
-        centre = round(fill) if self.spreads[column].is_whole else fill
-        is_read = max(abs(high / 2 - low / 2 - reach), abs(middle - centre)) < 1e-9 * reach
-        quantiles = self.spreads[column].quantiles
-        return exponent if is_read and least <= quantiles[0] and quantiles[-1] <= most else None
-
-    def clamped(self, column: int, exponent: int) -> Affine:
-        """Less the clamp's middle."""
+        exponent, spread = round(math.log2(high - low)) - 1, self.spreads[column]
+        reach, centre = (
+            math.ldexp(1, exponent),
+            round(feature.fill) if spread.is_whole else feature.fill,
+        )
+        if max(abs(centre - reach - low), abs(centre + reach - high)) > _ROUNDING * reach:
+            return None
+        if least > max(low, spread.quantiles[0]) or most < min(high, spread.quantiles[-1]):
+            return None  # A declared range that cuts into the training values must be kept.
+        self._clamps[column] = low, high
         return Affine(0, self._read(column, exponent).weights)
 
     def is_missing(self, column: int) -> Affine:

@@ -36,7 +36,7 @@ _DECAY_ROWS = 0.5  # The usual weight decay is this over the rows.
 _REGRESSION_DECAY = 0.3  # Of that, since errors are smaller than a unit.
 _SPARE_UNITS = 1.25  # More are trained than are kept, since some of them learn nothing.
 _PRUNING_STEPS, _ROUNDING_STEPS = 0.3, {3: 0.7, 4: 0.7, 8: 0.25}  # Of the first descent's.
-_CHECKED_ROWS = 2048
+_CHECKED_ROWS, _MOST_EXCESS = 2048, 1.2
 _UNBUDGETED_NODES = 1000
 _LONG_TAILED_SHARE = 0.02  # Of the rows, on which the usual clamp changes an input.
 
@@ -56,6 +56,8 @@ class Trained(NamedTuple):
     """For each fold."""
     held_error: float
     training_error: float
+    member: int
+    """The one to keep: that of all the rows, unless there is none or its training went wrong."""
 
 
 class Workshop:
@@ -112,10 +114,8 @@ class Workshop:
         return self.assembler.rule(network, self._operands(structure, 1), 0)
 
     def rule(self, trained: Trained) -> Rule:
-        """Of its last member."""
-        count = len(trained.network.inputs)
-        operands = self._operands(trained.structure, count)
-        return self.assembler.rule(trained.network, operands, count - 1)
+        operands = self._operands(trained.structure, len(trained.network.inputs))
+        return self.assembler.rule(trained.network, operands, trained.member)
 
     def widths(self, structure: Structure, reserve: Cost = Cost(0, 0)) -> list[int] | None:
         if structure.plain >= len(self.plain):
@@ -177,18 +177,25 @@ class Workshop:
         network = trainer.quantised(exact, structure.bits, rounding)
         held, checked = (self._scores(rows, trainer, network) for rows in (self.held, self.checked))
         errors = self._error(self.held, held), self._error(self.checked, checked)
-        return Trained(structure, exact, network, held, *errors)
+        is_whole = len(checked) > len(self.checked)
+        is_sound = is_whole and self._error(self.checked[:1], checked[-1:]) <= _MOST_EXCESS * max(
+            errors
+        )
+        return Trained(
+            structure, exact, network, held[: len(self.held)], *errors, len(self.splits) * is_sound
+        )
 
     def _scores(self, members: list[Rows], trainer: Trainer, network: Network) -> list[Floats]:
+        """A member that is no fold is given the first fold's rows."""
         padded = [*members, members[0]][: len(network.inputs)]
-        return Examples(padded, trainer.operands, network).scores(network)[: len(members)]
+        return Examples(padded, trainer.operands, network).scores(network)
 
     def _error(self, members: list[Rows], scores: list[Floats]) -> float:
         """By the run's own loss, as a plain rule's is."""
         loss = self.run.loss
         targets = loss.targets(np.concatenate([rows.data.target for rows in members]))
         weights = np.concatenate([rows.data.weights for rows in members])
-        own = loss.scores_of(self.loss.outputs_of(np.hstack(scores)))
+        own = loss.scores_of(self.loss.outputs_of(np.hstack(scores[: len(members)])))
         return Objective(loss, targets, weights).mean_error(own)
 
     @cached_property
