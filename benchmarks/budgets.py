@@ -26,6 +26,7 @@ from common import (
 from devices import cycles, inputs_for
 from network import network
 
+from rulec.codegen.costs import usage_of
 from rulec.exporting.files import export_of
 from rulec.fitting import dataset_for, fit
 from rulec.native.elites import compile_exports
@@ -49,6 +50,7 @@ class Case:
         self.x = np.column_stack(every_column(self.table, self.target, self.train))
         self.y = self.target.values
         self.unit = 100 if self.target.classes else 1 / self.y[self.train].var()
+        self.misses = []
         self.rulec, self.network = cache(self._rulec), cache(self._network)
 
     def error(self, answers):
@@ -64,7 +66,11 @@ class Case:
         seconds, code = time.perf_counter() - started, export_of(model, "rule", "int32")
         error = self.error(compile_exports([code])[0](list(self.x[self.test].T)))
         estimate = max(self.unit * model.point.estimated_error, FLOORS[self.task])
-        return error, footprint(code.whole, "rule_predict", "cortex-m4").flash, seconds, estimate
+        flash = footprint(code.whole, "rule_predict", "cortex-m4").flash
+        usage = usage_of(code.integers)
+        assert flash <= usage.bound("cortex-m4").bytes <= budget
+        self.misses.append(usage.estimate("cortex-m4").bytes / flash - 1)
+        return error, flash, seconds, estimate
 
     def _network(self, budget):
         rows = self.x[self.train], self.y[self.train], self.x[self.test]
@@ -84,7 +90,6 @@ def large(cases, arguments):
             (error, flash, seconds, estimate), peer = case.rulec(budget), case.network(budget)
             known = recorded.get((case.name, f"net-{budget}"))
             print_row(case.name, budget, error, flash, seconds, estimate, *(peer or "---"), known)
-            assert flash <= budget
             ratios["estimate"].append(estimate / error)
             if known and peer:  # Where the recorded network does not fit, any that does is useless.
                 ratios["error"].append(error / peer[0])
@@ -96,6 +101,8 @@ def large(cases, arguments):
     print_header("budget", *over, "estimate over error", "no slower")
     for summary in summaries:
         print_row(*summary)
+    misses = [100 * miss for case in cases for miss in case.misses]
+    print(f"\nThe cost model's bytes are off by {min(misses):+.1f}% to {max(misses):+.1f}%.")
 
 
 def match(cases, _arguments):

@@ -43,6 +43,7 @@ SHAPES = ["max({}, 0)", "max({}, 0)", "abs({})"]
 WIDE_SHAPES = [*SHAPES, "tanh({})", "square({})", "sigmoid({})"]
 MOST_WIDE_NODES = 200
 RIDGE, SMALL, SPARE = 1e-4, 150, 4
+REFITS, LIVE_SHARE = 5, 0.92
 MARGINS = np.arange(1, 4, 0.01).round(2).tolist()
 
 
@@ -148,13 +149,17 @@ def measured(data_set, seed):
     return results
 
 
-def fitted(counts, totals, what):
-    """The prices with the least squared error, where a large export's counts for less. Code can be
-    shared, which makes a price negative; time cannot."""
+def fitted(counts, totals, may_be_negative):
+    """The prices with the least squared error, where a large export's counts for less. Negative prices
+    are safe only for the loops' code, whose every kind is among the exports."""
     scaled, targets = counts / (totals[:, None] + SMALL), totals / (totals + SMALL)
     ridge = np.diag(np.sqrt(RIDGE * (scaled**2).sum(axis=0) + 1e-7))
     system = np.vstack([scaled, ridge]), np.append(targets, np.zeros(len(ridge)))
-    return (nnls if what == "cycles" else np.linalg.lstsq)(*system)[0]
+    solve, is_live = np.linalg.lstsq if may_be_negative else nnls, np.ones(len(system[1]), bool)
+    for _ in range(REFITS):  # Where a compiler found dead code, an export says nothing of prices.
+        prices = solve(*(each[is_live] for each in system))[0]
+        is_live[: len(totals)] = totals + SMALL > LIVE_SHARE * (counts @ prices + SMALL)
+    return prices
 
 
 def tightest_bound(totals, estimates):
@@ -171,14 +176,17 @@ def modelled(results, cpu, what):
     counts = np.array([[getattr(usage, what)[key] for key in keys] for usage in usages], float)
     known = np.array([usage.data_bytes * (what == "bytes") for usage in usages])
     totals = np.array([getattr(own[cpu], what) for own in actual]) - known
+    is_free = what == "bytes" and not usages[0].form.startswith("wide")
 
     def held_out(folds):
         estimates = np.empty(len(totals))
         for is_held in (np.equal(folds, each) for each in set(folds)):
-            estimates[is_held] = counts[is_held] @ fitted(counts[~is_held], totals[~is_held], what)
+            estimates[is_held] = counts[is_held] @ fitted(
+                counts[~is_held], totals[~is_held], is_free
+            )
         return estimates
 
-    prices, estimates = fitted(counts, totals, what), held_out(sets)
+    prices, estimates = fitted(counts, totals, is_free), held_out(sets)
     least = np.minimum(counts @ prices, held_out(np.arange(len(totals)) % FOLDS))
     is_tiny = np.array([usage.is_tiny for usage in usages])
     model = {

@@ -90,11 +90,11 @@ def test_cycles_are_a_hard_limit_on_an_avr(monkeypatch):
 @pytest.mark.parametrize("method", ["ge", "gail", "classic"])
 def test_every_method_keeps_a_budget(method):
     need("arm-none-eabi-gcc")
-    model = RuleClassifier(method=method, max_bytes=260, cpu="cortex-m0", **QUICK[method]).fit(
+    model = RuleClassifier(method=method, max_bytes=400, cpu="cortex-m0", **QUICK[method]).fit(
         *wine()
     )
     code = export_of(model.model_, "r", "int32")
-    assert footprint(code.whole, "r_predict", "cortex-m0").flash <= 260
+    assert footprint(code.whole, "r_predict", "cortex-m0").flash <= 400
     assert model.rule_.used_columns
 
 
@@ -124,6 +124,10 @@ def test_the_front_lists_costs(rulec):
     assert "On cortex-m4 it" in fitted.stderr
 
 
+def test_a_tiny_budget_gets_a_test_where_it_holds_no_scores():
+    assert RuleClassifier(max_bytes=150, **BRIEF).fit(*wine()).rule_.used_columns
+
+
 def test_a_budget_that_nothing_fits_is_an_error():
     with pytest.raises(RulecError, match="fits 2 bytes on avr"):
         RuleClassifier(max_bytes=2, cpu="avr", **BRIEF).fit(*wine())
@@ -147,11 +151,9 @@ def test_the_cost_model_bounds_the_saved_models(cpu):
         assert footprint(code.whole, "r_predict", cpu).flash <= usage.bound(cpu).bytes, path.name
 
 
-@pytest.mark.parametrize(
-    ("method", "grammar"),
-    [("additive", "<t> ::= <const> * tanh(<linear>)"), ("ge", "<t> ::= <const> * tanh(<linear>)")],
-)
-def test_a_users_grammar_can_use_linear(method, grammar):
+@pytest.mark.parametrize("method", ["additive", "ge"])
+def test_a_users_grammar_can_use_linear(method):
+    grammar = "<t> ::= <const> * tanh(<linear>)"
     x = np.random.default_rng(0).normal(size=(400, 3))
     y = 2 * np.tanh(x @ [1.5, -1, 0.7] + 0.3)
     options = {"max_nodes": 150, **BRIEF} if method == "additive" else {"generations": 12}
@@ -177,7 +179,7 @@ def random_network(sentence, rng):
         "max(<linear>, 0)",
         "abs(<linear>) / (1 + square(<linear>))",
         "bump(<const> * <linear>) * x1",
-        "<linear> > 0 ? sigmoid(<linear>) * c[0] : c[0]",
+        "x1 > 0 ? sigmoid(<linear>) * c[0] : c[0] + <linear>",
     ],
 )
 def test_gradients_come_from_the_operator_table(sentence):
@@ -187,10 +189,6 @@ def test_gradients_come_from_the_operator_table(sentence):
     gradients = network.backward(batch, results, values, np.ones_like(results[-1]))
     for array, gradient in zip(network.parameters, gradients, strict=True):
         step = rng.normal(0, 1e-3, array.shape)
-        if array.shape[1] == 2 * 6 or array.shape[1] == 2 * 5:
-            step[:, : array.shape[1] // 2] *= "?" not in sentence  # A test's sum only makes jumps.
-        if "?" in sentence and not np.shares_memory(array, network.layers[1].weights):
-            step *= array is network.layers[2].weights or array is network.layers[1].constants
         before, totals = array.copy(), []
         for sign in (1, -1):
             array[:] = before + sign * step

@@ -178,7 +178,7 @@ def reviewed(tmp_path_factory):
     plain = adopt(parse_rule(TEXTS[0][1], TEXTS[0][0].signature), TEXTS[0][0])
     picks = storage.load(ROOT / "tests/models/gail.json")
     for name, model in {"wide": wide, "layers": layers, "plain": plain, "picks": picks}.items():
-        write_export(model, folder / name, "int32", bool(model.signature.classes))
+        write_export(model, folder / name, "int32", name == "picks", scores=name == "layers")
     write_export(wide, folder / "real", "float")
     return folder
 

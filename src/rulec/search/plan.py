@@ -40,6 +40,7 @@ _CHANCE_NATS_PER_NODE = 1.5  # So a column must have odds of two thousand to one
 _SUPPORT_ROWS = 5, 30  # Between these, a third of the root of the rows.
 _KNOTS = 16, 40  # From two lines of text to five. Between these, half the root of the rows.
 _DESCENT_STEPS, _STEPS_PER_ROOT_ROW = (120, 700), 6
+_LAST_EFFORTS, _ROWS_PER_EFFORT = (2, 10), 750
 _RACE_ROWS = 2048  # On which candidates are ranked; twice this where there is one score.
 _LEAST_RACE_SAVING = 1.75  # A sample that saves less is not worth gathering.
 
@@ -127,6 +128,11 @@ class Plan:
     def descent_steps(self) -> int:
         """That tell one structure of units from another. More rows have more to teach."""
         return int(np.clip(_STEPS_PER_ROOT_ROW * math.sqrt(len(self.data)), *_DESCENT_STEPS))
+
+    @property
+    def last_effort(self) -> float:
+        """How many times those steps the best structure is given."""
+        return float(np.clip(len(self.data) / _ROWS_PER_EFFORT, *_LAST_EFFORTS))
 
     @property
     def has_units(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from rulec.errors import RulecError, UnfitError
 from rulec.rule.evaluate import predict
 from rulec.rule.node import const
 from rulec.rule.rule import Rule, Step, score_name
+from rulec.search.genome.sentence import NoRuleError
 from rulec.search.run import Outcome, Run
 from rulec.table.spread import Spread, spread_of
 from rulec.threads import shared_map
@@ -24,6 +26,11 @@ from rulec.threads import shared_map
 _LEAST_NODE_COST = Cost(2.5, 2)
 _FEWEST_NODES = 6  # Of one test with two outcomes.
 _SHIFT_OF_A_SCORE = const(1.37)  # Stands in for a detector's, which is found later.
+
+
+def _least_reading(outcome: Outcome) -> Rule | None:
+    rules = (each.rule for each in outcome.candidates if each.rule.used_columns)
+    return min(rules, key=lambda rule: rule.size, default=None)
 
 
 class Pricer:
@@ -70,26 +77,16 @@ class Pricer:
 
     def outcome_of(self, search: Callable[[Run], Outcome]) -> Outcome:
         """A method whose smallest rule is too large is run again, with fewer nodes."""
-        run = self.run_of_plain_rules()
-        while True:
-            outcome = search(run)
-            rules = (each.rule for each in outcome.candidates if each.rule.used_columns)
-            least = min(rules, key=lambda rule: rule.size, default=None)
-            fewer = max(least.size // 2, _FEWEST_NODES) if least else run.max_nodes
-            if (
-                not least
-                or fewer >= min(least.size, run.max_nodes)
-                or run.monitor.should_stop()
-                or self.fits(least)
-            ):
+        outcome = search(run := self.run_of_plain_rules())
+        while (least := _least_reading(outcome)) and not self.fits(least):
+            fewer = max(least.size // 2, _FEWEST_NODES)
+            if fewer >= min(least.size, run.max_nodes) or run.monitor.should_stop():
                 break
             run = run._replace(options=replace(run.options, max_nodes=fewer))
+            with suppress(NoRuleError):
+                outcome = search(run)
         kept = self.affordable(outcome)
-        if (
-            least
-            and self.run.budget
-            and not any(each.rule.used_columns for each in kept.candidates)
-        ):
+        if least and not _least_reading(kept):
             run.monitor.warn(f"no rule that reads a column was found to fit {self.budget}")
         return kept
 

@@ -7,9 +7,11 @@ import numpy as np
 from rulec.budget import Cost
 from rulec.rule.rule import Rule
 from rulec.search.units.evolution import overfits
+from rulec.search.units.structure import Structure
 from rulec.search.units.workshop import Trained, Workshop
+from rulec.threads import shared_map
 
-_EFFORT, _OVERFIT_EFFORT = 4, 1.5  # In a child's steps.
+_OVERFIT_EFFORT = 2  # In a child's steps.
 _SPARE_SHARE = 0.08
 """Of the budget, which a second point leaves free for the scales of `--like` and `--input`."""
 _MOST_SHRINKINGS = 6
@@ -40,16 +42,36 @@ def _within_budget(
     return None
 
 
+def _at_length(workshop: Workshop, best: Trained) -> Trained:
+    """One that overfits has little to gain from more steps alone. A teacher's rows repay more
+    than a child was given, so they get a second chance here."""
+    run, structure = workshop.run, best.structure
+    effort = run.plan.last_effort
+    trials = [(structure, effort)]
+    if overfits(best) and not structure.is_taught:
+        trials = [(structure, min(effort, _OVERFIT_EFFORT))]
+        if effort > _OVERFIT_EFFORT and workshop.lessons:
+            trials.append(
+                (structure._replace(is_taught=True, decay=min(structure.decay, 1)), effort)
+            )
+
+    @np.errstate(all="ignore")
+    def train(trial: tuple[Structure, float]) -> Trained | None:
+        rng = np.random.default_rng([run.seed, 4])
+        return workshop.trained(trial[0], best.network.widths, rng, trial[1], is_kept=True)
+
+    whole = min(filter(None, shared_map(train, trials)), key=lambda each: each.held_error)
+    return best if run.monitor.should_stop() else whole
+
+
 @np.errstate(all="ignore")
 def finished(workshop: Workshop, best: Trained) -> list[Finished]:
     """Trained at length, on all the rows too; and before it, a somewhat smaller one."""
-    run, structure = workshop.run, best.structure
-    rng = np.random.default_rng([run.seed, 4])
+    run, rng = workshop.run, np.random.default_rng([workshop.run.seed, 5])
     if not run.monitor.should_stop():
         run.monitor.show(0.8, f"loss {best.held_error:.4g}")
-        effort = _OVERFIT_EFFORT if overfits(best) and not structure.is_taught else _EFFORT
-        whole = workshop.trained(structure, best.network.widths, rng, effort, is_kept=True)
-        best = whole if whole and not run.monitor.should_stop() else best
+        best = _at_length(workshop, best)
+    structure = best.structure
     if not (largest := _within_budget(workshop, best, rng)):
         return []
     spare = Cost(*np.nan_to_num(np.multiply(_SPARE_SHARE, workshop.pricer.budget.most), posinf=0))

@@ -92,7 +92,7 @@ class _Contest:
         noise = min(self.probe_error, 1)
         workshop = Workshop(self.pricer, plain.splits, list(filter(None, beside)), noise)
         for best in Evolution(workshop, shapes, self.probe_error).ranking()[:_MOST_FINALISTS]:
-            if self._plain_beats(best.held_error / self.edge):  # Even after longer training.
+            if self._plain_beats(best.held_error / _NEAR):  # Even after longer training.
                 break
             if networks := finished(workshop, best):
                 if self._plain_beats(networks[-1][0].held_error):

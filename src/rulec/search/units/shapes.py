@@ -29,16 +29,16 @@ def _value(node: Node, values: Values) -> Any:
     if node.op == "const":
         return np.float32(node.value)
     if node not in values:
-        operator, operands = OPERATORS[node.op], [_value(arg, values) for arg in node.args]
-        if operator.types != "n" * operator.arity + ">n" or any(map(_is_truth, operands)):
-            kinds = (bool if kind == "t" else np.float32 for kind in operator.takes)
-            operands = list(map(np.asarray, operands, kinds))
-        values[node] = operator.numpy(*operands)
+        values[node] = OPERATORS[node.op].numpy(*_operands(node, values))
     return values[node]
 
 
-def _is_truth(values: Any) -> bool:
-    return bool(values.dtype == bool)
+def _operands(node: Node, values: Values) -> list[Any]:
+    kinds = (bool if kind == "t" else np.float32 for kind in OPERATORS[node.op].takes)
+    return [
+        _value(arg, values).astype(kind, copy=False)
+        for arg, kind in zip(node.args, kinds, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Shape:
             if not node.args:
                 gradients[node] = gradients[node] + gradient if node in gradients else gradient
                 continue
-            operands = (_value(arg, values) for arg in node.args)
+            operands = _operands(node, values)
             own = {named(name): each for name, each in zip(OPERANDS, operands, strict=False)}
             own[named(RESULT)] = values[node]
             pending += [

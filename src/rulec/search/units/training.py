@@ -14,8 +14,8 @@ from rulec.search.units.optimiser import Optimiser
 from rulec.search.units.pruning import prune
 from rulec.search.units.quantising import Grid, grids_for
 
-_RATE = 0.025
-_LATER_RATE = 0.012  # After pruning, and while rounding, it has only to recover.
+_RATE = 0.02
+_SHORT_STEPS, _SLOWING = 700, 0.4  # At the full rate, a longer first descent kills units.
 _WARM_UP_STEPS, _FULL_RATE_SHARE = 20, 1 / 3
 _FIXING_INTERVAL = 8
 _PRUNING_ROWS = 1024
@@ -32,8 +32,12 @@ class Trainer:
     rng: Generator
     monitor: Monitor
 
-    def descend(
-        self, network: Network, steps: int, rate: float = _RATE, grids: Sequence[Grid] = ()
+    def learn(self, network: Network, steps: int) -> None:
+        """From random weights."""
+        self._descend(network, steps, _RATE * min(_SHORT_STEPS / steps, 1) ** _SLOWING)
+
+    def _descend(
+        self, network: Network, steps: int, rate: float, grids: Sequence[Grid] = ()
     ) -> None:
         examples, parameters = Examples(self.members, self.operands, network), network.parameters
         optimisers = list(map(Optimiser, parameters))
@@ -65,11 +69,11 @@ class Trainer:
         if widths != network.widths:
             examples = Examples(self.members, self.operands, network)
             prune(network, examples.batch(examples.drawn(_PRUNING_ROWS, self.rng)), widths)
-            self.descend(network, steps, _LATER_RATE)
+            self._descend(network, steps, _RATE)
 
     def quantised(self, network: Network, bits: int, steps: int) -> Network:
         grids = grids_for(network := network.copy(), bits)
-        self.descend(network, steps, _LATER_RATE, grids)
+        self._descend(network, steps, _RATE, grids)
         for grid in grids:
             grid.fix(1)
         return network

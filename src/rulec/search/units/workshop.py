@@ -137,7 +137,7 @@ class Workshop:
         rng, count = np.random.default_rng([self.run.seed, 1]), len(self.members)
         teacher = self._random(_TEACHER, [len(self.inputs), *_TEACHER_WIDTHS], count, rng)
         trainer = self._trainer(_TEACHER, count, rng)
-        trainer.descend(teacher, self.steps)
+        trainer.learn(teacher, self.steps)
         blends = []
         for rows in self.members:
             near = capped(rows.data, _NEIGHBOURED_ROWS)
@@ -162,7 +162,7 @@ class Workshop:
         count, steps = len(self.splits) + is_kept, int(effort * self.steps)
         spare = [len(self.inputs), *(int(_SPARE_UNITS * width) for width in widths[1:])]
         network = self._random(structure, spare, count, rng)
-        (trainer := self._trainer(structure, count, rng)).descend(network, steps)
+        (trainer := self._trainer(structure, count, rng)).learn(network, steps)
         if self._error(self.held, self._scores(self.held, trainer, network)) > most_error:
             return None
         return self.narrowed(structure, network, widths, steps, rng)
