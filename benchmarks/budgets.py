@@ -3,8 +3,8 @@
     python benchmarks/budgets.py DATASETS [--parts large match watch]
 
 `large` fits DATASETS/large at three budgets, with the first of five folds as the test. Both errors
-are those of the compiled C, and flash is linked for a Cortex-M4. Each side has both cores, and they
-take turns. `match` finds the flash at which rulec does as well as the network does at 2,048 bytes.
+are those of the compiled C, and flash is linked for a Cortex-M4. The two take turns on the
+machine. `match` finds the flash at which rulec does as well as the network does at 2,048 bytes.
 `watch` fits a log for an ATmega328P, and counts its cycles in simavr.
 """
 

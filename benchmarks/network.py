@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from threadpoolctl import threadpool_limits
 
 from rulec.native.footprint import footprint
 
@@ -84,7 +85,8 @@ def _trained(x, y, width, is_classifier):
         return model.set_params(solver="lbfgs", random_state=0).fit(x[rows], y[rows])
 
     held, rest = slice(len(x) // 5), slice(len(x) // 5, None)
-    with warnings.catch_warnings(action="ignore"):
+    # It is two to four times as quick on one thread as on two.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         best = max(PENALTIES, key=lambda penalty: fitted(rest, penalty).score(x[held], y[held]))
         return fitted(slice(None), best)
 

@@ -150,8 +150,8 @@ def measured(data_set, seed):
 
 
 def fitted(counts, totals, may_be_negative):
-    """The prices with the least squared error, where a large export's counts for less. Negative prices
-    are safe only for the loops' code, whose every kind is among the exports."""
+    """The prices with the least squared error, where a large export's counts for less. Negative
+    ones are safe only for the loops' code, whose every kind is among the exports."""
     scaled, targets = counts / (totals[:, None] + SMALL), totals / (totals + SMALL)
     ridge = np.diag(np.sqrt(RIDGE * (scaled**2).sum(axis=0) + 1e-7))
     system = np.vstack([scaled, ridge]), np.append(targets, np.zeros(len(ridge)))

@@ -16,7 +16,6 @@ _CHILDREN = (8, 4, 2)
 """In each generation. Any more that are asked for have as many as the last."""
 _OVERFIT = 1.15  # Held-out error over training error.
 _NEAR = 1.25  # A plain rule's held-out error over the network's.
-_LEAST_GAIN = 0.99  # A mutation that leaves more of the error has only been lucky.
 _FEW_INPUTS = 8
 _HOPELESS = 1.05  # Of its parent's error, for a child that has yet to be pruned and rounded.
 
@@ -93,7 +92,7 @@ class Evolution:
             if monitor.should_stop():  # They were not trained in full.
                 break
             everyone += children
-            better = [c for c in children if c.held_error < _LEAST_GAIN * parent.held_error]
+            better = [c for c in children if self.workshop.beats(c, parent)]
             parent, hybrids = (better or [parent])[0], []
             for other in better[1:]:
                 hybrids.insert(0, (hybrids or [parent.structure])[0].crossed(base, other.structure))

@@ -60,7 +60,8 @@ def _at_length(workshop: Workshop, best: Trained) -> Trained:
         rng = np.random.default_rng([run.seed, 4])
         return workshop.trained(trial[0], best.network.widths, rng, trial[1], is_kept=True)
 
-    whole = min(filter(None, shared_map(train, trials)), key=lambda each: each.held_error)
+    whole, *others = filter(None, shared_map(train, trials))
+    whole = next((each for each in others if workshop.beats(each, whole)), whole)
     return best if run.monitor.should_stop() else whole
 
 

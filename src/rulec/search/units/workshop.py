@@ -14,6 +14,7 @@ from rulec.budget import Cost
 from rulec.rule.node import apply, const
 from rulec.rule.rule import Rule
 from rulec.search.pricing import Pricer
+from rulec.search.stats.estimates import Units
 from rulec.search.stats.loss import RegressionLoss
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.safety import target_limits
@@ -37,6 +38,7 @@ _REGRESSION_DECAY = 0.3  # Of that, since errors are smaller than a unit.
 _SPARE_UNITS = 1.25  # More are trained than are kept, since some of them learn nothing.
 _PRUNING_STEPS, _ROUNDING_STEPS = 0.3, {3: 0.7, 4: 0.7, 8: 0.25}  # Of the first descent's.
 _CHECKED_ROWS, _MOST_EXCESS = 2048, 1.2
+_LEAST_GAIN, _STANDARD_ERRORS = 0.99, 2  # Two, since the best of many children is tested.
 _UNBUDGETED_NODES = 1000
 _LONG_TAILED_SHARE = 0.02  # Of the rows, on which the usual clamp changes an input.
 
@@ -190,13 +192,30 @@ class Workshop:
         padded = [*members, members[0]][: len(network.inputs)]
         return Examples(padded, trainer.operands, network).scores(network)
 
-    def _error(self, members: list[Rows], scores: list[Floats]) -> float:
-        """By the run's own loss, as a plain rule's is."""
+    def _judged(self, members: list[Rows], scores: list[Floats]) -> tuple[Objective, Floats]:
+        """By the run's own loss, as a plain rule is."""
         loss = self.run.loss
         targets = loss.targets(np.concatenate([rows.data.target for rows in members]))
         weights = np.concatenate([rows.data.weights for rows in members])
         own = loss.scores_of(self.loss.outputs_of(np.hstack(scores[: len(members)])))
-        return Objective(loss, targets, weights).mean_error(own)
+        return Objective(loss, targets, weights), own
+
+    def _error(self, members: list[Rows], scores: list[Floats]) -> float:
+        return Objective.mean_error(*self._judged(members, scores))
+
+    def beats(self, new: Trained, old: Trained) -> bool:
+        """By more than luck. A few blocks or groups leave room for much of it."""
+        if new.held_error >= _LEAST_GAIN * old.held_error:
+            return False
+        if not (clusters := [s.clusters for s in self.splits if s.clusters is not None]):
+            return True
+        (objective, before), (_, after) = (
+            self._judged(self.held, t.held_scores) for t in (old, new)
+        )
+        counts = np.concatenate([rows.data.counts for rows in self.held])
+        units = Units(objective.weights, counts, np.concatenate(clusters))
+        gains = objective.errors(before) - objective.errors(after)
+        return units.mean(gains) > _STANDARD_ERRORS * units.standard_error(gains)[0]
 
     @cached_property
     def has_long_tails(self) -> bool:
