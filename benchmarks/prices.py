@@ -42,7 +42,7 @@ LAYERED, WIDE_LAYERED = 20, 5
 SHAPES = ["max({}, 0)", "max({}, 0)", "abs({})"]
 WIDE_SHAPES = [*SHAPES, "tanh({})", "square({})", "sigmoid({})"]
 MOST_WIDE_NODES = 200
-RIDGE, SMALL, SPARE = 1e-4, 150, 4
+RIDGE, SMALL, SPARE = 1e-4, 150, 8
 REFITS, LIVE_SHARE = 5, 0.92
 MARGINS = np.arange(1, 4, 0.01).round(2).tolist()
 

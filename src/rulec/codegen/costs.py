@@ -72,7 +72,7 @@ def _loop_code(program: Program, layout: Layout) -> Counter[str]:
     code = Counter(["start", *(f"do {name}" for name in names)])
     code.update(f"{name} unit" for name in layout.activations if layout.has_code_loop)
     reading = Counter(f"{name} shift" for name in layout.used_shifts)
-    reading["gap"] = layout.n_gaps
+    reading["gap"], reading["byte skip"] = layout.n_gaps, layout.skips_a_byte
     for name, field in fields.items():
         if field.size and (names or name not in ("source", "number")):
             own = reading if name in layout.read_fields else code
@@ -114,9 +114,13 @@ def _of_loops(program: Program) -> Usage:
     layout, reads = Layout(program), program.reads
     record = sum(layout.fields[name].size for name in layout.read_fields)
     cycles = Counter({"start": 1, "read": len(reads), "read byte": len(reads) * record})
+    cycles["byte down"] = sum(read.down >= 8 for read in reads)
     cycles["read gap"] = len(reads) * layout.n_gaps
     cycles["read shift"] = len(reads) * len(layout.used_shifts)
-    cycles["bit down"], cycles["bit up"] = sum(r.down for r in reads), sum(r.up for r in reads)
+    cycles["bit down"], cycles["bit up"] = (
+        sum(r.down - 8 * (r.down >= 8) for r in reads),
+        sum(r.up for r in reads),
+    )
     width = "wide slots" if program.has_wide_slots else "narrow slots"
     for operation in program.operations:
         cycles[f"do {operation.name}"] += 1

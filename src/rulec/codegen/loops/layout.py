@@ -61,6 +61,7 @@ class Layout:
         self.are_in_order = len(strides) == 1
         shifts = {"down": [read.down for read in reads], "up": [read.up for read in reads]}
         self.used_shifts = [name for name, each in shifts.items() if any(each)]
+        self.skips_a_byte = max(shifts["down"]) >= 8
         if all(len(set(each)) > 1 and max(each) < 16 for each in shifts.values()):
             shifts = {"shifts": [read.down << 4 | read.up for read in reads]}
         self.n_gaps = max((len(read.gaps) for read in reads), default=0)
