@@ -24,9 +24,9 @@ from sklearn.utils.validation import (
 
 from rulec import storage
 from rulec.arrays import Array, Floats
-from rulec.budget import CPUS, USUAL_CPU, Cost
+from rulec.budget import CPUS, Cost
 from rulec.errors import RulecError
-from rulec.exporting.budgeting import cost_of
+from rulec.exporting.budgeting import front_costs, usual_cpu
 from rulec.exporting.checks import Demands
 from rulec.exporting.files import write_export
 from rulec.files import PathLike
@@ -173,10 +173,10 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
     def costs(self, cpu: str | None = None) -> list[Cost | None]:
         """For each of `front_`, the bytes and cycles of its int32 export, by the cost model."""
         model = self._fitted
-        cpu = cpu or (model.budget.cpu if model.budget else USUAL_CPU)
+        cpu = cpu or usual_cpu(model)
         if cpu not in CPUS:
             raise RulecError(f"unknown cpu {cpu!r}; choose from {', '.join(CPUS)}")
-        return [cost_of(model.at_point(index), cpu) for index in range(len(model.front))]
+        return front_costs(model, cpu)
 
     @property
     def interval_(self) -> tuple[float, float] | None:

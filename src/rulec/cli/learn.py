@@ -165,10 +165,9 @@ def print_model(model: "Model", as_json: bool, **extra: object) -> None:
         for point, details in zip(model.front, model.details, strict=True)
     ]
     if budget := model.budget:
-        from rulec.exporting.budgeting import cost_of
+        from rulec.exporting.budgeting import front_costs
 
-        for index, point in enumerate(front):
-            cost = cost_of(model.at_point(index), budget.cpu)
+        for point, cost in zip(front, front_costs(model, budget.cpu), strict=True):
             point |= cost._asdict() if cost else {"bytes": None, "cycles": None}
     detector = {"positive": model.positive, "threshold": model.rule.threshold}
     print_json(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rulec.budget import CPUS, USUAL_CPU
+from rulec.budget import CPUS
 from rulec.cli.console import coverage, json_option, metric_lines, notice, print_json, wrote
 from rulec.cli.tables import batches_for, reading_options, table_for
 from rulec.native.footprint import TARGETS, footprint
@@ -52,17 +52,19 @@ def show(
         module = language and import_module(f"rulec.translate.{language}")
         click.echo(getattr(module, f"as_{language}", str)(model.rule))
         return
-    _list_front(model, cpu or (model.budget.cpu if model.budget else USUAL_CPU))
+    _list_front(model, cpu)
 
 
-def _list_front(model: "Model", cpu: str) -> None:
-    from rulec.exporting.budgeting import cost_of
+def _list_front(model: "Model", cpu: str | None) -> None:
+    from rulec.exporting.budgeting import front_costs, usual_cpu
 
+    cpu = cpu or usual_cpu(model)
+    costs = front_costs(model, cpu)
     form = ".2%" if model.signature.classes else ".5g"
     notice(f"Bytes and cycles are of the int32 export on {cpu}, by the cost model.")
     click.echo("point  nodes  bytes   cycles  training error  held-out estimate")
     for index, (_, nodes, error, estimate) in enumerate(model.front):
-        flash, cycles = cost_of(model.at_point(index), cpu) or "--"
+        flash, cycles = costs[index] or "--"
         held_out = "-" if estimate is None else format(estimate, form)
         errors = f"{format(error, form):>14}  {held_out:>17}{'  chosen' * (index == model.chosen)}"
         click.echo(f"{index:5}  {nodes:5}  {flash:>5}  {cycles:>7}  {errors}")

@@ -81,7 +81,7 @@ def _loop_code(program: Program, layout: Layout) -> Counter[str]:
     ways = ["read's", *[f"{len(program.reads)} reads'"] * (len(program.reads) <= _UNROLLED_READS)]
     code.update({f"{way} {name}": count for way in ways for name, count in reading.items()})
     has_layers, is_wide = bool(program.layers), program.has_wide_slots
-    has_contest = answer.threshold is None and not answer.outcomes and program.n_outputs > 1
+    has_contest = program.n_outputs > 1
     flags = {
         "operations": names,
         "values": any(each.gives_value for each in program.operations),

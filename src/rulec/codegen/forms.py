@@ -103,18 +103,36 @@ class Forms:
             loops += self._loops(Interface(), [_FOR_ONE_LAYER])
         return [*loops] or [to_integers(self.judge.rule, self.sampler.spreads)]
 
-    def best(self, interface: Interface = Interface(), trials: Sequence[Trial] = ()) -> IntegerRule:
-        """One that fits the budget, if any does. Where none agrees on the `trials`, or else on
-        made-up rows, it is the wide form, whose fault is the one to report."""
-        trials, wide = trials or self.made_up, None
+    def _search(
+        self, interface: Interface, trials: Sequence[Trial]
+    ) -> tuple[IntegerRule | None, IntegerRule | None]:
+        """The best form that agrees; and the wide one, if it was made."""
+        wide = None
         if not self.budget or self.judge.rule.size <= _MOST_WIDE_NODES:
             wide = self._wide(interface)
         loops = self._loops(pinned(wide, interface) if wide and not self.budget else interface)
-        forms = sorted([*loops, *filter(None, [wide])], key=self._size)
-        fitting = list(filter(self.fits, forms))
+        fitting: list[IntegerRule] = []
+        too_large: list[IntegerRule] = []
+        for form in sorted([*loops, *filter(None, [wide])], key=self._size):
+            (fitting if self.fits(form) else too_large).append(form)
         attempts = [(form, 1 if form is wide else _STRICTNESS) for form in fitting]
-        attempts += [(form, 1) for form in fitting + [f for f in forms if not self.fits(f)]]
-        for form, strictness in attempts:
-            if self.agrees(form, trials, strictness):
+        attempts += [(form, 1) for form in fitting if form is not wide]
+        attempts += [(form, 1) for form in too_large]
+        agreeing = (form for form, strictness in attempts if self.agrees(form, trials, strictness))
+        return next(agreeing, None), wide
+
+    def best(self, interface: Interface = Interface(), trials: Sequence[Trial] = ()) -> IntegerRule:
+        """One that fits the budget, if any does. Where none agrees on the `trials`, or else on
+        made-up rows, it is the wide form, whose fault is the one to report."""
+        form, wide = self._search(interface, trials or self.made_up)
+        return form or wide or self._wide(interface)
+
+    def agreeing(self) -> IntegerRule | None:
+        """The form that a plain export takes, or None where that is refused."""
+        with suppress(UnfitError):
+            form, wide = self._search(Interface(), self.made_up)
+            if form or wide:
                 return form
-        return wide or self._wide(interface)
+            if self.agrees(wide := self._wide(Interface()), self.made_up):
+                return wide
+        return None

@@ -1,8 +1,9 @@
 """What a model's int32 export costs, and holding it to the model's budget."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
-from rulec.budget import Cost
+from rulec.budget import USUAL_CPU, Cost
 from rulec.codegen.agreement import Judge
 from rulec.codegen.export import Style, export
 from rulec.codegen.forms import Forms
@@ -28,15 +29,18 @@ def forms_of(
     return Forms(judge, spreads or model.spreads, model.budget, is_detector, must_be_wide)
 
 
-def cost_of(model: Model, cpu: str) -> Cost | None:
+def usual_cpu(model: Model) -> str:
+    return model.budget.cpu if model.budget else USUAL_CPU
+
+
+def front_costs(model: Model, cpu: str) -> list[Cost | None]:
     """By the cost model. None for a rule that has no int32 export."""
-    forms = forms_of(model)
-    try:
-        return (
-            forms.estimate(form, cpu) if forms.agrees(form := forms.best(), forms.made_up) else None
-        )
-    except UnfitError:
-        return None
+    costs = []
+    for point in range(len(model.front)):
+        forms = forms_of(model.at_point(point))
+        form = forms.agreeing()
+        costs.append(forms.estimate(form, cpu) if form else None)
+    return costs
 
 
 def verified_cost(forms: Forms, integers: IntegerRule) -> str:
@@ -63,9 +67,7 @@ def within_budget(model: Model) -> tuple[Model, str]:
     """With the nearest point chosen whose export keeps the budget, and what that costs."""
     for point in range(model.chosen, -1, -1):
         forms = forms_of(smaller := model.at_point(point))
-        try:
-            if forms.agrees(integers := forms.best(), forms.made_up):
+        if integers := forms.agreeing():
+            with suppress(UnfitError):
                 return smaller, verified_cost(forms, integers)
-        except UnfitError:
-            continue
     raise RulecError(f"no rule was found that fits {model.budget}")

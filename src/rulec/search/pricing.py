@@ -14,7 +14,7 @@ from rulec.codegen.agreement import Judge
 from rulec.codegen.costs import usage_of
 from rulec.codegen.forms import Forms
 from rulec.codegen.interface import IntegerRule
-from rulec.errors import RulecError, UnfitError
+from rulec.errors import RulecError
 from rulec.rule.evaluate import predict
 from rulec.rule.node import const
 from rulec.rule.rule import Rule, Step, score_name
@@ -64,13 +64,8 @@ class Pricer:
 
     def cost(self, rule: Rule) -> Cost:
         """A bound for the form that its export will take."""
-        forms = self.forms(rule)
-        try:
-            if forms.agrees(form := forms.best(), forms.made_up):
-                return self.bound(form)
-        except UnfitError:
-            pass
-        return Cost(math.inf, math.inf)
+        form = self.forms(rule).agreeing()
+        return self.bound(form) if form else Cost(math.inf, math.inf)
 
     def fits(self, rule: Rule) -> bool:
         return self.run.budget is None or self.budget.admits(self.cost(rule))

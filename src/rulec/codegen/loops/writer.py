@@ -128,7 +128,7 @@ class LoopWriter(IntegerWriter):
 
     def body(self) -> tuple[list[str], str]:
         program, layout, answer = self.program, self.layout, self.program.answer
-        has_contest = bool(self.classes) and not answer.outcomes
+        has_contest = program.n_outputs > 1
         unvalued = [name for name in layout.names if name in (TIMES, SCORE, PICK)]
         # A root and an inverse share their code, as the last case.
         shared = [name for name in layout.names if name in (ROOT, INVERSE)]
