@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,6 +45,59 @@ int main(void) {{
     for (unsigned i = 0; i < sizeof rows / sizeof *rows; i++) rule_predict(rows[i]);
     return 0;
 }}"""
+
+_PUSHING_MAIN = """#include "s.h"
+#ifdef __AVR__
+#include <avr/io.h>
+#include <avr/pgmspace.h>
+static void put(char c) { while (!(UCSR0A & 1 << UDRE0)) {} UDR0 = c; }
+#define CLOCK TCNT1
+#define STACK (uint8_t *)SP
+#else
+#define PROGMEM
+#define pgm_read_word(at) *(at)
+static void put(char c) {
+    register int operation __asm__("r0") = 3;
+    register char *argument __asm__("r1") = &c;
+    __asm__ volatile("bkpt 0xab" : "+r"(operation) : "r"(argument) : "memory");
+}
+static uint16_t CLOCK;
+#define STACK ({ uint8_t *at; __asm__("mov %0, sp" : "=r"(at)); at; })
+#endif
+static const int16_t rows[][S_N_FEATURES] PROGMEM = {VALUES};
+static void report(uint32_t number) {
+    put('#');
+    for (int shift = 28; shift >= 0; shift -= 4) put("0123456789abcdef"[number >> shift & 15]);
+    put('\\n');
+}
+int main(void) {
+    static s_state state;
+    static REAL sample[S_N_FEATURES];
+    uint32_t cycles = 0;
+#ifdef __AVR__
+    UCSR0B = 1 << TXEN0, TCCR1B = 1 << CS10;
+#endif
+    volatile uint8_t *const top = STACK;
+    for (int depth = 16; depth < 500; depth++) top[-depth] = 0xA5;
+    s_reset(&state);
+    for (unsigned i = 0; i < sizeof rows / sizeof *rows; i++) {
+        for (int k = 0; k < S_N_FEATURES; k++) sample[k] = (int16_t)pgm_read_word(&rows[i][k]);
+        CLOCK = 0;
+        const int answer = s_push(&state, sample);
+        cycles += CLOCK;
+        if (answer != S_NOT_READY) report(answer);
+    }
+    int depth = 499;
+    while (top[-depth] == 0xA5) depth--;
+    report(cycles), report(sizeof state), report(depth);
+#ifdef __AVR__
+    SMCR = 1;
+    __asm__("cli\\n\\tsleep");
+#endif
+    return 0;
+}"""
+_AS_ONE_CALL = """
+int rule_predict(const int32_t *x) { static s_state state; return s_push(&state, x); }"""
 
 
 def _build(folder, main, source, real, rows, command):
@@ -113,6 +167,45 @@ def cycles(source, real, rows, cpu):
         return _avr_cycles(source, real, rows)
     calls = _arm_calls(source, real, rows, cpu, ())
     return [sum(_arm_cycles(*each) for each in call) for call in calls]
+
+
+class Pushed(NamedTuple):
+    answers: list
+    cycles: int
+    """Of all the pushes, on AVR."""
+    state_bytes: int
+    stack_bytes: int
+    """The deepest that the stack was written."""
+
+
+def pushed(code, rows, cpu):
+    """The answers of an export named s to a recording of 16-bit samples."""
+    values = ",".join("{" + ",".join(map(str, row)) + "}" for row in rows.astype(int).tolist())
+    main = _PUSHING_MAIN.replace("VALUES", values).replace("REAL", code.terms["real"])
+    link = ["-nostartfiles", "-T", FIRMWARE / "memory.ld", FIRMWARE / "startup.c"]
+    emulator = ["simavr", "-m", "atmega328p", "-f", "16000000", "a.out"]
+    if cpu != "avr":
+        emulator = ["qemu-system-arm", "-M", BOARDS[cpu], "-nographic", "-semihosting"]
+        emulator += ["-kernel", "a.out"]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in {"main.c": main, "s.c": code.source, "s.h": code.header}.items():
+            Path(folder, name).write_text(text)
+        command = [*cross_command(cpu), *link * (cpu != "avr"), "-std=c99", "main.c", "s.c", "-lm"]
+        subprocess.run(command, cwd=folder, check=True)
+        text = _output(emulator, folder)
+    *answers, total, state, stack = (
+        int(digits, 16) for digits in re.findall(r"#([0-9a-f]{8})", text)
+    )
+    return Pushed(answers, total, state, stack)
+
+
+def cycles_a_sample(code, rows, cpu):
+    """On average, once every window has begun. `rows` are of a window and some whole hops."""
+    length = code.stream.window.length
+    if cpu == "avr":
+        whole, first = (pushed(code, each, cpu).cycles for each in (rows, rows[:length]))
+        return (whole - first) / (len(rows) - length)
+    return np.mean(cycles(code.whole + _AS_ONE_CALL, "int32_t", rows, cpu)[length:])
 
 
 def inputs_for(code, columns, rows):

@@ -3,8 +3,8 @@
     python benchmarks/prices.py DATASETS [--write]
 
 The exports are of rules that the four methods fit to the paper's sets, and of random layers on the
-same columns. Each set's errors come from prices fitted to the other sets. `--write` replaces
-prices.json. It needs both cross compilers, QEMU and simavr.
+same columns. Each set's errors come from prices fitted to the other sets. `--write` puts
+them in prices.json. It needs both cross compilers, QEMU and simavr.
 """
 
 import json
@@ -176,7 +176,7 @@ def modelled(results, cpu, what):
     counts = np.array([[getattr(usage, what)[key] for key in keys] for usage in usages], float)
     known = np.array([usage.data_bytes * (what == "bytes") for usage in usages])
     totals = np.array([getattr(own[cpu], what) for own in actual]) - known
-    is_free = what == "bytes" and not usages[0].form.startswith("wide")
+    is_free = what == "bytes" and not usages[0].form.startswith(("wide", "stream"))
 
     def held_out(folds):
         estimates = np.empty(len(totals))
@@ -213,6 +213,13 @@ def report(results):
     return models
 
 
+def write(models):
+    """The prices of other forms stay."""
+    path = Path(costs.__file__).with_name("prices.json")
+    prices = {cpu: own | models[cpu] for cpu, own in json.loads(path.read_text()).items()}
+    path.write_text(json.dumps(prices, indent=1) + "\n")
+
+
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--write", action="store_true")
@@ -220,9 +227,7 @@ def main():
     jobs = (delayed(measured)(each, seed) for seed, each in enumerate(data_sets(arguments)))
     models = report([result for results in Parallel(-1)(jobs) for result in results])
     if arguments.write:
-        Path(costs.__file__).with_name("prices.json").write_text(
-            json.dumps(models, indent=1) + "\n"
-        )
+        write(models)
 
 
 if __name__ == "__main__":

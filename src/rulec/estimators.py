@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -36,14 +37,17 @@ from rulec.model import LEAST_COMPILED_ROWS, Model, Point
 from rulec.options import METHODS, SETTINGS, Options, resolved
 from rulec.rule.rule import Rule
 from rulec.search.run import Monitor
-from rulec.search.stats.holdout import given_folds
-from rulec.table.dataset import split_target
+from rulec.search.stats.holdout import given_folds, of_windows
+from rulec.table.cases import cases_for, cases_for_fit
+from rulec.table.dataset import Selection, split_target
 from rulec.table.frames import cells_of, from_array, from_frame, is_frame, text_of
 from rulec.table.gaps import with_gap_codes
 from rulec.table.groups import group_codes
+from rulec.table.logs import Cutting, cut_for_fit
 from rulec.table.numbers import as_numbers
 from rulec.table.table import Table
 from rulec.table.target import Target, read_target
+from rulec.table.windows import Windows
 from rulec.threads import Team, thread_count
 
 
@@ -53,6 +57,19 @@ def _table(X: Any) -> Table:
     if not all(X.shape):
         raise RulecError(f"X is empty: its shape is {X.shape}")
     return from_frame(X)
+
+
+def _cases(X: Any) -> Array | None:
+    """X, if it is windows by channels by samples."""
+    is_nested = isinstance(X, list | tuple) and bool(X) and np.ndim(X[0]) == 2
+    if not (is_nested or len(getattr(X, "shape", ())) == 3):
+        return None
+    if is_nested and len({np.shape(case) for case in X}) > 1:
+        raise RulecError("the windows in X differ in shape; give one log, with `window=`")
+    cases: Array = check_array(
+        X, dtype=(np.float64, np.float32), ensure_all_finite=False, allow_nd=True
+    )
+    return cases
 
 
 def _target_name(y: Any, table: Table) -> str:
@@ -88,9 +105,11 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         return None if self.missing is None else np.array(self.missing, object).ravel().tolist()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn a rule. X is an array or a frame, and may hold text and missing values. Rows of one
-        of the `groups`, such as a subject, are held out together."""
-        table = _table(X)
+        """Learn a rule. X is an array or a frame, and may hold text and missing values. With a
+        `window`, its rows are a log's samples; or else it is windows by channels by samples. Rows
+        of one of the `groups`, such as a subject, are held out together."""
+        cases = _cases(X)
+        table = _table(X if cases is None else np.zeros((len(cases), 1)))
         if y is None:
             raise RulecError("fitting requires y to be passed, but the target y is None")
         name, y = _target_name(y, table), column_or_1d(y, warn=True)
@@ -100,24 +119,41 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
                 raise RulecError("sample_weight must be one number per row, none negative")
         check_consistent_length(np.empty(len(table)), y, sample_weight, groups)
         codes = None if groups is None else group_codes(cells_of(column_or_1d(groups)))
-        with Team(thread_count(resolved(self).n_jobs)):
+        options = self._options(cases)
+        with Team(thread_count(options.n_jobs)):
             table, target = self._with_target(table, y, name)
-            data = dataset_for(table, target, self, sample_weight=sample_weight, groups=codes)
-        for notice in [*table.notices, *data.notices]:
+            rows, notices = replace(table, weights=sample_weight), table.notices
+            if cases is not None:
+                rows = cases_for_fit(
+                    cases, self.window, self.hop, self._gap_codes, codes, rows.weights
+                )
+            elif options.window and options.hop:
+                cutting = Cutting(options.window, options.hop, options.recording)
+                rows, target = cut_for_fit(rows, target, Selection(), cutting, codes)
+            data = dataset_for(rows, target, options, groups=codes)
+        for notice in [*notices, *data.notices]:
             _warn(notice)
         for column, reason in data.left_out.items():
-            if reason not in ("constant", "empty"):
+            if reason not in ("constant", "empty") and column != self.recording:
                 warnings.warn(f"column {column!r} is left out: {reason}", stacklevel=2)
         splitter = None
         if not (self.cv is None or isinstance(self.cv, Integral)):
             pairs = check_cv(self.cv).split(X, y, groups)
+            if isinstance(rows, Windows) and cases is None:
+                pairs = of_windows(pairs, rows, len(table))
             name = type(self.cv).__name__ if hasattr(self.cv, "split") else "the given splits"
             splitter = given_folds(data, pairs, name)
-        return self._adopt(fit(data, self, Monitor(warn=warnings.warn, tell=_warn), splitter))
+        return self._adopt(fit(data, options, Monitor(warn=warnings.warn, tell=_warn), splitter))
+
+    def _options(self, cases: Array | None) -> Options:
+        given = {name: getattr(self, name) for name in SETTINGS}
+        if cases is not None and cases.shape[2] > 1:
+            given["window"] = self.window or cases.shape[2]
+        return resolved(Options(**given))
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model
-        names = [feature.name for feature in model.signature.columns]
+        names = [feature.name for feature in model.signature.source.columns]
         self.n_features_in_ = len(names)
         if model.signature.has_names:
             self.feature_names_in_ = np.array(names, object)
@@ -131,8 +167,17 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         return self.model_
 
     def _rows(self, X: Any) -> Table:
+        """With a row for each answer."""
+        model = self._fitted
+        if not (window := model.signature.window):
+            return self._matched(X)
+        if (cases := _cases(X)) is not None:
+            return cases_for(cases, window)
+        return model.cutter().cut(self._matched(X))[0]
+
+    def _matched(self, X: Any) -> Table:
         """Frames are matched by name, where the rule has names. All else is by position."""
-        signature, table = self._fitted.signature, _table(X)
+        signature, table = self._fitted.signature.source, _table(X)
         if not (table.has_header and signature.has_names):
             table = replace(table, has_header=False)
             if len(table.names) != len(signature.columns):
@@ -141,7 +186,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
                     f"is expecting {len(signature.columns)} features as input"
                 )
         for notice in self._fitted.unmatched().count(table).notices():
-            warnings.warn(notice, stacklevel=4)
+            warnings.warn(notice, stacklevel=5)
         return table
 
     def _answers(self, X: Any) -> Array:
@@ -151,11 +196,43 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
 
     def explain(self, X: Any) -> Floats:
         """Rows by each column's contribution, then by the score of a typical row. A row adds up to
-        `predict`, or to `decision_function`; with more than two classes, it has a row for each."""
+        `predict`, or to `decision_function`; with more than two classes, it has a row for each.
+        On a log, the columns are the `window_features_`."""
         model, shares = self._fitted, self._fitted.contributions(self._rows(X))
+        if model.signature.window:
+            return shares[:, 0] if shares.shape[1] == 1 else shares
         full = np.zeros((*shares.shape[:2], self.n_features_in_ + 1))
         full[:, :, [*model.source_columns, -1]] = shares
         return full[:, 0] if full.shape[1] == 1 else full
+
+    def window_starts(self, X: Any) -> Array:
+        """For each answer to a log, the row of X at which its window starts."""
+        if not isinstance(windows := self._rows(X), Windows):
+            raise RulecError("this rule answers for rows, since it was fitted without a window")
+        return windows.starts
+
+    @property
+    def window_features_(self) -> list[str]:
+        """The reductions that a log's rule reads."""
+        features = (self.rule_.signature.features[column] for column in self.rule_.used_columns)
+        return [feature.name for feature in features if feature.measure]
+
+    def _truth(self, y: Array) -> Floats:
+        raise NotImplementedError
+
+    def _labelled(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Floats, Array, Floats | None] | None:
+        """A log's true and predicted answers and their weights, in windows cut as for a fit."""
+        model = self._fitted
+        if not model.signature.window or _cases(X) is not None:
+            return None
+        table, y = self._matched(X), column_or_1d(y)
+        check_consistent_length(np.empty(len(table)), y, sample_weight)
+        weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
+        windows = model.cutter().labelled(replace(table, weights=weights), self._truth(y))
+        windows = windows.rows(np.isfinite(windows.truth))
+        return windows.truth, model.predict(windows), windows.weights
 
     @property
     def rule_(self) -> Rule:
@@ -204,7 +281,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         like: "PathLike | _RuleEstimator | None" = None,
     ) -> list[Path]:
         """Write PATH.c and PATH.h, and return the paths. The C is checked on X, if given."""
-        table = None if X is None else self._rows(X)
+        table = None if X is None else self._checked_on(X)
         old = like._fitted if isinstance(like, _RuleEstimator) else like and storage.load(like)
         flags, demands = (
             (probabilities, header_only, self_test, scores),
@@ -213,6 +290,10 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         return write_export(
             self._fitted, path, type, *flags, demands, logging.getLogger("rulec").info
         )
+
+    def _checked_on(self, X: Any) -> Table:
+        window, cases = self._fitted.signature.window, _cases(X)
+        return cases_for(cases, window) if window and cases is not None else self._matched(X)
 
     def save(self, path: PathLike) -> None:
         storage.save(self._fitted, path)
@@ -248,6 +329,20 @@ class RuleClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
         labels: Array = self.classes_.take(self._answers(X))
         return labels
 
+    def _truth(self, y: Array) -> Floats:
+        labels, codes = np.unique(y, return_inverse=True)
+        known = {label: index for index, label in enumerate(self._fitted.signature.classes)}
+        return np.array([known.get(label, -1.0) for label in labels.tolist()], np.float64)[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of right answers. On a log, y has a label for each sample."""
+        truth, answers, weights = self._labelled(X, y, sample_weight) or (
+            y,
+            self.predict(X),
+            sample_weight,
+        )
+        return float(accuracy_score(truth, answers, sample_weight=weights))
+
     def predict_proba(self, X: Any) -> Floats:
         return self._fitted.probabilities(self._rows(X))
 
@@ -276,6 +371,18 @@ class RuleRegressor(RegressorMixin, _RuleEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         return self._answers(X)
+
+    def _truth(self, y: Array) -> Floats:
+        return y.astype(np.float64)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared. On a log, y has a value for each sample."""
+        truth, answers, weights = self._labelled(X, y, sample_weight) or (
+            y,
+            self.predict(X),
+            sample_weight,
+        )
+        return float(r2_score(truth, answers, sample_weight=weights))
 
 
 def load(path: PathLike) -> RuleClassifier | RuleRegressor:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from numbers import Integral
 from pathlib import Path
 from statistics import mean
@@ -15,14 +14,13 @@ from typing import Any
 import numpy as np
 
 from rulec import storage
-from rulec.arrays import Array, Floats
+from rulec.arrays import Array
 from rulec.assessment import Assessment, assessed, validated, validation_rows
 from rulec.directions import by_name, directions_of
 from rulec.errors import RulecError
 from rulec.exporting.budgeting import within_budget
 from rulec.files import PathLike, decode, read_bytes, shipped
 from rulec.grammar.bnf import load_grammar
-from rulec.grammar.linear import uses_linear
 from rulec.jobs import working
 from rulec.limits import MAX_MODEL_BYTES
 from rulec.model import Model
@@ -35,12 +33,18 @@ from rulec.rule.rule import Rule
 from rulec.scoring import scored_model
 from rulec.search.checkpoints import Checkpoints
 from rulec.search.constants import refitted
-from rulec.search.plan import N_FOLDS, Plan
-from rulec.search.pricing import Pricer
-from rulec.search.run import Monitor, Outcome, Run
+from rulec.search.methods import has_honest_folds, outcome_of
+from rulec.search.plan import N_FOLDS, WINDOWS, Plan
+from rulec.search.run import Monitor, Run
 from rulec.search.stats.dependence import batch_numbers
 from rulec.search.stats.detector import Detector
-from rulec.search.stats.holdout import LOG_NOTICE, MOST_SPLITS, is_found_to_be_a_log, splitter_for
+from rulec.search.stats.holdout import (
+    LOG_NOTICE,
+    MOST_SPLITS,
+    is_found_to_be_a_log,
+    is_held_in_blocks,
+    splitter_for,
+)
 from rulec.search.stats.loss import loss_for
 from rulec.search.stats.predictions import shares_of
 from rulec.search.stats.splits import RandomFolds, Splitter
@@ -48,6 +52,8 @@ from rulec.search.stats.trial import training_error
 from rulec.table.dataset import Dataset, Selection, build_dataset
 from rulec.table.table import Table
 from rulec.table.target import Target
+from rulec.table.window_data import build_window_dataset, measured
+from rulec.table.windows import Windows
 from rulec.threads import thread_count
 
 _NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume", "missing", "cv")
@@ -59,13 +65,15 @@ def dataset_for(
     target: Target,
     options: Options,
     selection: Selection = Selection(),
-    sample_weight: Floats | None = None,
     groups: Array | None = None,
+    keeps_wild_targets: bool = False,
 ) -> Dataset:
     """Whoever names a loss gets it on every row, wild or not."""
-    keeps_wild_targets = options.loss is not None
+    keeps_wild_targets |= options.loss is not None
+    if isinstance(table, Windows):
+        return build_window_dataset(table, target, options.class_weight, keeps_wild_targets)
     return build_dataset(
-        table, target, selection, sample_weight, options.class_weight, groups, keeps_wild_targets
+        table, target, selection, None, options.class_weight, groups, keeps_wild_targets
     )
 
 
@@ -111,11 +119,12 @@ def run_of(
     seed, start = seed_of(options.random_state), _start(options.start, data)
     holds_out = options.method != "classic" and not options.published
     is_found = holds_out and is_found_to_be_a_log(data, options.order)
-    is_ordered = is_found or options.order == "time"
+    is_ordered = is_held_in_blocks(data, options.order, is_found)
     if is_found and splitter is None:
         monitor.tell(LOG_NOTICE)
     splitter = splitter or splitter_for(data, is_ordered, _n_folds(options.cv))
-    plan = Plan(data, str(options.method), splitter, batch_numbers(data, is_ordered), emphasis)
+    method = WINDOWS if data.signature.window else str(options.method)
+    plan = Plan(data, method, splitter, batch_numbers(data, is_ordered), emphasis)
     directions = directions_of(options.monotonic_cst, data.signature)
     return Run(plan, loss, options, seed, monitor, start, detector, directions)
 
@@ -126,25 +135,17 @@ def _n_folds(cv: object) -> int:
     return N_FOLDS if cv is None else int(cv)
 
 
-def _outcome(run: Run) -> Outcome:
-    """With only the rules that fit the budget."""
-    method, grammar = run.options.method, run.options.grammar
-    if method == "additive" and uses_linear(load_grammar(grammar or "")):
-        method = "units"
-    module = import_module(f"rulec.search.{method}" + ".search" * (method != "classic"))
-    if method == "units" or not run.budget:
-        outcome: Outcome = module.search(run)
-        return outcome
-    return Pricer(run).outcome_of(module.search)
-
-
 def _searched(run: Run, validation: Dataset | None, measures: bool) -> Model:
-    outcome, held_out_by = _outcome(run), run.plan.splitter.description
+    (outcome, run), held_out_by = outcome_of(run), run.plan.splitter.description
     if validation is not None:
+        validation = measured(validation, run.data.signature) if validation.windows else validation
         outcome, held_out_by = validated(outcome, run, validation), "the validation table"
-    model = scored_model(assessed(outcome, run), run.data, measures=measures)
+    assessment = assessed(outcome, run)
+    if validation is None and not has_honest_folds(run):
+        assessment = assessment._replace(estimates=None, held_out=None)
+    model = scored_model(assessment, run.data, measures=measures)
     history = tuple(run.monitor.history)
-    return replace(model, history=history, held_out_by=held_out_by if outcome.curve else "")
+    return replace(model, history=history, held_out_by=held_out_by if assessment.estimates else "")
 
 
 def _restart(search: Search, run: Run, index: int) -> Model | None:
@@ -191,6 +192,9 @@ def _identity(run: Run, validation: Dataset | None) -> str:
 
 def adopt(rule: Rule, data: Dataset, refit: bool = False, monotonic_cst: Any = None) -> Model:
     """A model of a rule that was written, not searched for. This needs no compiler."""
+    if rule.signature.window:
+        data = measured(data, rule.signature)
+        rule = replace(rule, signature=data.signature)
     if unread := [c for c in rule.used_columns if not np.isfinite(data.columns[c]).any()]:
         name = data.signature.features[unread[0]].name
         reason = data.left_out.get(name, "only the parts of a date are numbers")
@@ -243,6 +247,8 @@ def _settings(options: Options, run: Run) -> dict[str, Any]:
         settings["grammar"] = "given as text" if "::=" in grammar else Path(grammar).name
     if isinstance(options.class_weight, dict):
         settings["class_weight"] = {str(k): float(w) for k, w in options.class_weight.items()}
+    if window := run.data.signature.window:
+        settings |= {"window": window.length, "hop": window.hop}
     if options.time_limit == np.inf:
         settings["time_limit"] = None
     if run.detector:

@@ -15,6 +15,7 @@ from rulec.rule.contributions import contributions
 from rulec.rule.monotone import is_proved
 from rulec.rule.rule import Rule
 from rulec.rule.signature import Signature
+from rulec.table.logs import Cutter
 from rulec.table.schema import Unmatched, encode
 from rulec.table.spread import Spread
 from rulec.table.table import Table
@@ -107,7 +108,11 @@ class Model:
         return encode(table, self.signature, self.rule.used_columns)
 
     def unmatched(self) -> Unmatched:
-        return Unmatched(self.signature, self.rule.used_columns)
+        return Unmatched(self.signature.source, self.rule.written.used_columns)
+
+    def cutter(self) -> Cutter:
+        """For a log's model, whose other methods take the windows that this cuts."""
+        return Cutter(self.signature, self.rule.written.used_columns)
 
     def private(self) -> "Model":
         """With no value of a column that none of its rules uses."""
@@ -175,7 +180,7 @@ class Model:
         lines = [
             f"Size: {self.point.n_nodes} nodes.",
             f"Training error{weighted}: {error_text(self.point.training_error, task)} "
-            f"on {self.n_rows:,} rows.",
+            f"on {self.n_rows:,} {self.signature.rows}.",
         ]
         if (estimate := self.point.estimated_error) is not None:
             text = estimate_text(estimate, detail.interval, self.held_out_by, task)
@@ -183,7 +188,7 @@ class Model:
         lines.append(f"Always guessing {guess}: {error_text(self.baseline_error, task)}.")
         if metrics := detail.metrics:
             rows = "training" if estimate is None else "held-out"
-            lines.append(f"On the {rows} rows: {summary(metrics)}.")
+            lines.append(f"On the {rows} {self.signature.rows}: {summary(metrics)}.")
             if (name := self.positive) is not None:
                 found, false = (percent(metrics[key][name]) for key in ("recall", "false_alarms"))
                 lines.append(f"It finds {found} of {name!r} there, with {false} false alarms.")

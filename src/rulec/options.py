@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from rulec.budget import CPUS, USUAL_CPU
 from rulec.errors import RulecError, suggestion
-from rulec.limits import MAX_CODONS
+from rulec.limits import MAX_CODONS, MAX_HOP, MAX_WINDOW
 
 METHODS = ("additive", "ge", "classic", "gail")
 ORDERS = ("auto", "time", "none")
 LOSSES = ("squared", "absolute", "huber", "poisson", "log")
-BUDGET_GRAMMAR = "units"
+BUDGET_GRAMMAR, WINDOW_GRAMMAR = "units", "signals"
 
 
 class Setting(NamedTuple):
@@ -47,7 +47,8 @@ class Options:
 
     method: str | None = _setting("How to search.", str, choices=METHODS)
     grammar: str | Path | None = _setting(
-        "A shipped grammar's name, or a .bnf file. Under a budget, additive takes units.",
+        "A shipped grammar's name, or a .bnf file. Under a budget, additive takes units, and on "
+        "a log, signals.",
         str,
         additive="terms",
         ge="formula",
@@ -56,7 +57,7 @@ class Options:
     max_nodes: int | None = _setting("The largest rule to return.", int, 1)
     max_bytes: int | None = _setting("The most flash that the int32 export may link to.", int, 1)
     max_cycles: int | None = _setting(
-        "The most cycles that one of its predictions may take.", int, 1
+        "The most cycles for one of its predictions; on a log, for a sample on average.", int, 1
     )
     cpu: str | None = _setting(
         f"Whose bytes and cycles those are; {USUAL_CPU} unless set.", str, choices=CPUS
@@ -77,6 +78,13 @@ class Options:
         "Whether rows are in time order, and so held out in blocks.", str, choices=ORDERS
     )
     cv: Any = _setting("A scikit-learn splitter, or a number of folds.", object)
+    window: int | None = _setting(
+        "The rows are a log's samples: answer for windows of so many.", int, 2, MAX_WINDOW
+    )
+    hop: int | None = _setting(
+        "Samples from one window to the next; half a window unless set.", int, 1, MAX_HOP
+    )
+    recording: str | None = _setting("The column that tells a log's recordings apart.", str)
     loss: str | None = _setting(
         "What a regression minimises.", str, choices=LOSSES, additive=None, ge=None, classic=None
     )
@@ -149,7 +157,7 @@ SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in 
 
 def resolved(options: Options) -> Options:
     """A checked copy, with the method's defaults filled in."""
-    method = options.method or ("additive" if options.grammar is None else "ge")
+    method = options.method or ("additive" if options.grammar is None or options.window else "ge")
     _check_choice("method", method)
     values = {name: getattr(options, name) for name in SETTINGS}
     for name, setting in SETTINGS.items():
@@ -168,12 +176,30 @@ def resolved(options: Options) -> Options:
         values["cpu"] = values["cpu"] or USUAL_CPU
         if method == "additive" and options.grammar is None:
             values["grammar"] = BUDGET_GRAMMAR
+    if values["window"]:
+        values |= _of_windows(options, method)
+    elif given := [name for name in ("hop", "recording") if values[name] is not None]:
+        raise RulecError(f"{given[0]} is for a log, so it needs a window")
     n_aims = sum(values[name] is not None for name in ("recall", "false_alarms"))
     if n_aims > 1:
         raise RulecError("one threshold can meet a recall or a rate of false alarms, not both")
     if options.positive is not None and not n_aims:
         raise RulecError("a positive class needs a recall or a rate of false alarms to aim at")
     return replace(Options(**values), method=method)
+
+
+def _of_windows(options: Options, method: str) -> dict[str, object]:
+    unfit = {
+        "a rising or a falling column": options.monotonic_cst,
+        "a rule to start from": options.start,
+        "smooth": options.smooth or None,
+    }
+    if names := [name for name, value in unfit.items() if value is not None]:
+        raise RulecError(f"{names[0]} is for a table's own columns, not for a log's windows")
+    assert options.window
+    own = {"hop": int(options.hop or options.window // 2)}
+    is_usual = method == "additive" and options.grammar is None
+    return {**own, **({"grammar": WINDOW_GRAMMAR} if is_usual else {})}
 
 
 def _check_choice(name: str, value: object) -> None:

@@ -3,24 +3,36 @@
 import hashlib
 import json
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 from rulec.errors import RulecError
 from rulec.files import PathLike, check_replaceable, read_bytes, write_atomically
-from rulec.limits import MAX_MODEL_BYTES, MAX_NODES
+from rulec.limits import MAX_HOP, MAX_MODEL_BYTES, MAX_NODES, MAX_WINDOW
 from rulec.metrics import PER_CLASS, Metrics
 from rulec.model import Details, Model, Point
 from rulec.rule.node import Node, const, walk
 from rulec.rule.operators import OPERATORS
 from rulec.rule.piecewise import PIECEWISE
 from rulec.rule.rule import Function, Rule, Step
-from rulec.rule.signature import TIME_PARTS, Feature, Notation, Signature, TimePart
-from rulec.rule.verify import verify
+from rulec.rule.signature import (
+    TIME_PARTS,
+    Channel,
+    Clock,
+    Feature,
+    Notation,
+    Signature,
+    TimePart,
+    Window,
+)
+from rulec.rule.verify import verify, verify_measure
+from rulec.rule.window_operators import WINDOW_OPERATORS
+from rulec.signals.channels import is_sound
+from rulec.signals.evaluate import measures_of
 from rulec.table.spread import SHARES, Spread
 from rulec.table.table import positional_names
 
-FORMAT, VERSION = "rulec model", 4
+FORMAT, VERSION = "rulec model", 5
 _FIELDS = {
     "feature": ("column",),
     "missing": ("column",),
@@ -53,7 +65,7 @@ def _document(model: Model) -> dict[str, Any]:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "signature": asdict(model.signature, dict_factory=_without_defaults),
+        "signature": _signature_data(model.signature),
         "settings": model.settings,
         "n_rows": model.n_rows,
         "is_weighted": model.is_weighted,
@@ -67,9 +79,17 @@ def _document(model: Model) -> dict[str, Any]:
     return document | {"checksum": checksum(document)}
 
 
+def _signature_data(signature: Signature) -> dict[str, Any]:
+    plain = tuple(replace(item, measure=None) for item in signature.features)
+    data = asdict(replace(signature, features=plain), dict_factory=_without_defaults)
+    for own, item in zip(data["features"], signature.features, strict=True):
+        own |= {"measure": _postfix(item.measure)} if item.measure else {}
+    return data
+
+
 def _without_defaults(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """A notation lists only what it knows, since a wide table has thousands."""
-    defaults = vars(Notation()) | {"time": None}
+    defaults = vars(Notation()) | dict.fromkeys(("time", "measure", "window"))
     return {key: value for key, value in fields if key not in defaults or value != defaults[key]}
 
 
@@ -192,7 +212,56 @@ def _notation(data: dict[str, Any]) -> Notation:
 def _feature(data: dict[str, Any]) -> Feature:
     name, categories = _typed(data["name"], str), _strings(data["categories"])
     time = TimePart(**data["time"]) if "time" in data else None
-    return Feature(name, categories, _finite(data["fill"]), _notation(data["notation"]), time)
+    measure = _tree(data["measure"]) if "measure" in data else None
+    return Feature(
+        name, categories, _finite(data["fill"]), _notation(data["notation"]), time, measure
+    )
+
+
+def _channel(data: dict[str, Any], n_columns: int) -> Channel:
+    channel = Channel(**{key: _typed(value, int) for key, value in data.items()})
+    if channel.column not in range(n_columns) or not is_sound(channel):
+        raise ValueError
+    return channel
+
+
+def _window(data: dict[str, Any]) -> Window:
+    columns = tuple(map(_feature, data["columns"]))
+    clock = data["clock"] and Clock(**data["clock"])
+    window = Window(
+        range(2, MAX_WINDOW + 1).index(_typed(data["length"], int)) + 2,
+        range(1, MAX_HOP + 1).index(_typed(data["hop"], int)) + 1,
+        columns,
+        tuple(_channel(each, len(columns)) for each in data["channels"]),
+        tuple(range(len(columns)).index(column) for column in data["breaks"]),
+        clock
+        and Clock(
+            range(len(columns)).index(clock.column), _finite(clock.longest_step), clock.order
+        ),
+    )
+    window = replace(window, stride=range(1, window.hop + 1).index(data["stride"]) + 1)
+    is_plain = not window.hop % window.stride and not any(
+        item.categories or item.time or item.measure for item in columns
+    )
+    if not (is_plain and window.channels) or (
+        clock and clock.order not in (None, "", "dmy", "mdy")
+    ):
+        raise ValueError
+    return window
+
+
+def _verify_measures(model: Model) -> None:
+    signature = model.signature
+    if not signature.window:
+        if any(item.measure for item in signature.features):
+            raise ValueError
+        return
+    for column in model.spreads:
+        item = signature.features[column]
+        if item.measure is None or item.categories or item.time:
+            raise ValueError
+        verify_measure(item.measure, signature.source)
+    measures_of(signature, list(model.spreads))
 
 
 def _is_sound(time: TimePart, signature: Signature) -> bool:
@@ -210,6 +279,7 @@ def _model(document: dict[str, Any]) -> Model:
         _finite(data["fallback"]),
         _typed(data["has_names"], bool),
         _notation(data["target_notation"]),
+        _window(data["window"]) if "window" in data else None,
     )
     if not signature.features or len(signature.classes) == 1:
         raise ValueError
@@ -233,6 +303,7 @@ def _model(document: dict[str, Any]) -> Model:
         model.spreads
     ):
         raise ValueError
+    _verify_measures(model)
     return model.at_point(_typed(document["chosen"], int))
 
 
@@ -294,7 +365,7 @@ def _tree(words: list[Any]) -> Node:
         if isinstance(word, int | float):
             node, arity = const(word), 0
         elif isinstance(word, str):
-            node, arity = Node(word), OPERATORS[word].arity
+            node, arity = Node(word), (OPERATORS.get(word) or WINDOW_OPERATORS[word]).arity
         elif word[0] == "call":
             node, arity = Node("call", name=_typed(word[1], str)), _typed(word[2], int)
         elif word[0] in PIECEWISE:

@@ -19,9 +19,15 @@ from rulec.options import Options, resolved
 from rulec.search.run import Monitor
 from rulec.search.stats.detector import Detector
 from rulec.search.stats.estimates import Estimate, Units
-from rulec.search.stats.holdout import LOG_NOTICE, is_found_to_be_a_log, masks_of, stated_folds
+from rulec.search.stats.holdout import (
+    LOG_NOTICE,
+    is_found_to_be_a_log,
+    is_held_in_blocks,
+    masks_of,
+    stated_folds,
+)
 from rulec.search.stats.splits import RandomFolds, RecordFolds
-from rulec.table.dataset import Dataset, Selection, build_dataset
+from rulec.table.dataset import Dataset, Selection
 from rulec.table.table import Table
 from rulec.table.target import Target, error
 from rulec.threads import Team, team_size, thread_count
@@ -110,15 +116,13 @@ def cross_validate(
     """Folds run side by side in other processes, which share out the threads. A wild target is
     tested like any other, though no fold learns from it."""
     monitor, first = monitor or Monitor(), seed_of(options.random_state)
-    data = build_dataset(
-        table, target, selection, class_weight=options.class_weight, keeps_wild_targets=True
-    )
+    data = dataset_for(table, target, options, selection, keeps_wild_targets=True)
     # So that a fold with too few of a column's words does not take it for numbers.
     categorical = [feature.name for feature in data.signature.features if feature.categories]
     selection = replace(selection, categorical=categorical)
     if is_found := is_found_to_be_a_log(data, options.order):
         monitor.tell(LOG_NOTICE)
-    is_ordered, records = is_found or options.order == "time", data.records
+    is_ordered, records = is_held_in_blocks(data, options.order, is_found), data.records
     if (detector := Detector.of(data, resolved(options))) is not None:
         options = replace(options, positive=data.signature.classes[detector.positive])
     options = replace(options, order="time" if is_ordered else "none")

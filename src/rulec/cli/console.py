@@ -47,7 +47,12 @@ def describe(data: "Dataset") -> None:
 
     signature = data.signature
     classes = f" into {listed(signature.class_names)}" if signature.classes else ""
-    notice(f"Read {data.n_rows + data.n_wild:,} rows and {len(data.usable):,} features.")
+    count = data.n_rows + data.n_wild
+    if window := signature.window:
+        channels = listed((window.columns[column].name for column in window.by_column), 20)
+        notice(f"Cut {count:,} windows of {window.length:,} samples from the channels {channels}.")
+    else:
+        notice(f"Read {count:,} rows and {len(data.usable):,} features.")
     notice(f"Target: {signature.target}, for {signature.task}{classes}.")
     used = [signature.features[column] for column in data.usable]
     if categorical := [f"{item.name} ({len(item.categories)})" for item in used if item.categories]:
@@ -61,7 +66,7 @@ def describe(data: "Dataset") -> None:
         names = (name for name, why in data.left_out.items() if why == reason)
         notice(f"Left out ({reason}): {listed(names, 20)}.")
     if data.n_unlabelled:
-        notice(f"Rows dropped for want of a target: {data.n_unlabelled:,}.")
+        notice(f"{signature.rows.title()} dropped for want of a target: {data.n_unlabelled:,}.")
     notice(*data.notices)
 
 

@@ -19,7 +19,7 @@ from rulec.cli.console import (
     progress,
     wrote,
 )
-from rulec.cli.tables import Command, gap_codes, hints_of, reading_options, table_for
+from rulec.cli.tables import Command, gap_codes, hints_of, reading_options, table_for, whole_table
 from rulec.errors import RulecError
 from rulec.options import SETTINGS, Options, resolved
 
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from rulec.table.table import Table
     from rulec.table.target import Target
 
-_SPELLED_OTHERWISE = ("missing", "cv", "monotonic_cst")  # Or, as cv, only for Python.
+_CUTTING = ("window", "hop", "recording")
+_SPELLED_OTHERWISE = ("missing", "cv", "monotonic_cst", *_CUTTING)  # Or, as cv, only for Python.
 _COLUMN_CHOICES = {
     "features": "Use only these columns.",
     "ignore": "Leave out these columns.",
@@ -39,6 +40,12 @@ _COLUMN_CHOICES = {
 
 def table_options(command: Command) -> Command:
     command = reading_options(command)
+    for name in reversed(_CUTTING):
+        setting = SETTINGS[name]
+        metavar = "N" if setting.kind is int else "COLUMN"
+        command = click.option(f"--{name}", type=setting.kind, metavar=metavar, help=setting.help)(
+            command
+        )
     for name, text in reversed(_COLUMN_CHOICES.items()):
         command = click.option(f"--{name}", multiple=True, metavar="A,B", help=text)(command)
     tasks = click.Choice(["classification", "regression"])
@@ -64,6 +71,8 @@ def _names(values: Iterable[str], known: Collection[str]) -> list[str]:
 def directions(given: dict[str, Any], data: "Dataset") -> dict[str, int] | None:
     known = [column.name for column in data.signature.columns]
     rising, falling = (_names(given[way], known) for way in ("increasing", "decreasing"))
+    if data.windows and (rising or falling):
+        raise RulecError("a rising or a falling column is for a table, not for a log's windows")
     if both := set(rising) & set(falling):
         raise RulecError(f"{min(both)} is given as both increasing and decreasing")
     return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
@@ -106,45 +115,63 @@ def load_data(path: str, given: dict[str, Any], options: Options | None = None) 
     """Read a table as the options of `table_options` ask, and say what was read."""
     from rulec.fitting import dataset_for
     from rulec.table.dataset import Selection, split_target
+    from rulec.table.folder import LABEL, labels_of, own_label
     from rulec.table.gaps import with_gap_codes
-    from rulec.table.read import read_table
+    from rulec.table.logs import Cutting, cut_for_fit
     from rulec.table.target import read_target, target_column
     from rulec.threads import Team, thread_count
 
-    whole = read_table(path, hints_of(given))
+    options = options or resolved(Options(**{name: given[name] for name in _CUTTING}))
+    whole = whole_table(path, hints_of(given), bool(options.window))
     if not whole.has_header:
         notice(f"No header was found, so the columns are x1 to x{len(whole.names)}.")
-    name = whole.names[target_column(whole, given["target"])]
+    if whole.files:
+        name = own_label(whole, given["target"])
+    else:
+        name = whole.names[target_column(whole, given["target"])]
 
     def names(values: tuple[str, ...]) -> list[str]:
         return [item for item in _names(values, whole.names) if item != name]
 
     if (group := given.get("group")) is not None:
         group = whole.names[whole.position(group)]
-    if group == name:
-        raise RulecError(f"{name} is the target, so it cannot also name the groups")
+    if name is not None and name in (group, options.recording):
+        role = "groups" if name == group else "recordings"
+        raise RulecError(f"{name} is the target, so it cannot also name the {role}")
     selection = Selection(
         **{option: names(given[option]) for option in _COLUMN_CHOICES}, group=group
     )
     labels = [
-        *filter(None, [group]),
+        *filter(None, [group, options.recording]),
         *selection.categorical,
         *selection.ignore,
-        *[name] * (given["task"] == "classification"),
+        *filter(None, [name] * (given["task"] == "classification")),
     ]
     with Team(thread_count(given.get("n_jobs"))):
         whole = with_gap_codes(whole, gap_codes(given), labels)
         notice(*whole.notices)
-        target = read_target(whole, name, given["task"])
-        table = split_target(whole, target)
-        data = dataset_for(table, target, options or Options(), selection)
+        if name is None:
+            table, target = whole, read_target(labels_of(whole, LABEL), LABEL, given["task"])
+        else:
+            target = read_target(whole, name, given["task"])
+            table = split_target(whole, target)
+        if options.window and options.hop:
+            cutting = Cutting(options.window, options.hop, options.recording)
+            table, target = cut_for_fit(table, target, selection, cutting)
+        data = dataset_for(table, target, options, selection)
     describe(data)
     return Loaded(table, target, selection, data)
 
 
 def _validation_table(data: "Dataset", given: dict[str, Any]) -> "Table | None":
-    path = given["validation"]
-    return None if path is None else table_for(data.signature, data.usable, path, given)
+    from rulec.table.logs import Cutter
+
+    if (path := given["validation"]) is None:
+        return None
+    if not (window := data.signature.window):
+        return table_for(data.signature, data.usable, path, given)
+    table = table_for(data.signature.source, window.by_column, path, given, is_log=True)
+    return Cutter(data.signature, window.by_column).labelled(table, grouping=data.records.grouping)
 
 
 def _options(given: dict[str, Any]) -> Options:
@@ -228,7 +255,7 @@ def deliver(model: "Model", given: dict[str, Any], **extra: object) -> None:
 @search_options
 @json_option
 def fit(data: str, **given: Any) -> None:
-    """Learn a rule from a table."""
+    """Learn a rule from a table, or with --window from a log or a folder of recordings."""
     from rulec import fitting
 
     options = _options(given)

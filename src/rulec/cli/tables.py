@@ -1,14 +1,14 @@
 """What the commands that read a table have in common."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from rulec.cli.console import notice
+from rulec.errors import RulecError
 
 if TYPE_CHECKING:
-    from rulec.model import Model
     from rulec.rule.signature import Signature
     from rulec.table.layout import Hints
     from rulec.table.table import Table
@@ -37,26 +37,25 @@ def hints_of(given: dict[str, Any], signature: "Signature | None" = None) -> "Hi
     return Hints(signature, gaps, given["decimal"] or "", given.get("target"))
 
 
+def whole_table(path: str, hints: "Hints", is_log: bool) -> "Table":
+    from rulec.table.folder import is_folder, read_folder
+    from rulec.table.read import read_table
+
+    if is_folder(path) and not is_log:
+        raise RulecError(f"{path} is a folder; to read it as a log's recordings, fit with --window")
+    return read_folder(path, hints) if is_folder(path) else read_table(path, hints)
+
+
 def table_for(
-    signature: "Signature", needed: Collection[int], path: str, given: dict[str, Any]
+    signature: "Signature",
+    needed: Collection[int],
+    path: str,
+    given: dict[str, Any],
+    is_log: bool = False,
 ) -> "Table":
     """A whole table, read as the training table was."""
-    from rulec.table.read import read_table
     from rulec.table.schema import Unmatched
 
-    table = read_table(path, hints_of(given, signature))
+    table = whole_table(path, hints_of(given, signature), is_log)
     notice(*table.notices, *Unmatched(signature, needed).count(table).notices())
     return table
-
-
-def batches_for(model: "Model", path: str, given: dict[str, Any]) -> Iterator["Table"]:
-    """The same, a batch at a time and with every row. The notices follow the last."""
-    from rulec.table.read import read_batches, skipped_notice
-
-    unmatched, hints = model.unmatched(), hints_of(given, model.signature)
-    skipped: list[int] = []
-    for table in read_batches(path, hints._replace(needs_every_row=True)):
-        unmatched.count(table)
-        skipped += table.skipped_lines
-        yield table
-    notice(*skipped_notice(skipped), *table.notices, *unmatched.notices())

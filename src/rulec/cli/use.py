@@ -1,6 +1,5 @@
 """The commands that use a saved model. They work without a compiler."""
 
-import re
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rulec.budget import CPUS
+from rulec.cli.batches import answered_batches, inert, splits
 from rulec.cli.console import coverage, json_option, metric_lines, notice, print_json, wrote
-from rulec.cli.tables import batches_for, reading_options, table_for
+from rulec.cli.tables import reading_options, table_for
+from rulec.errors import RulecError
 from rulec.native.footprint import TARGETS, footprint
 
 if TYPE_CHECKING:
@@ -30,7 +31,19 @@ def open_model(path: str, point: int | None) -> "Model":
 
 
 def _table(model: "Model", path: str, given: dict[str, Any]) -> "Table":
-    return table_for(model.signature, model.rule.used_columns, path, given)
+    return table_for(
+        model.signature.source,
+        model.rule.written.used_columns,
+        path,
+        given,
+        is_log=bool(model.signature.window),
+    )
+
+
+def _labelled(model: "Model", path: str, given: dict[str, Any]) -> "Table":
+    """With a row for each answer."""
+    table = _table(model, path, given)
+    return model.cutter().labelled(table) if model.signature.window else table
 
 
 @click.command()
@@ -48,9 +61,11 @@ def show(
     model = open_model(model_path, point)
     if front and language:
         raise click.UsageError("--as translates one rule, so it does not go with --front")
+    if model.signature.window and language in ("python", "sql"):
+        raise RulecError(f"a log's rule needs its windows, which --as {language} cannot cut")
     if not front:
         module = language and import_module(f"rulec.translate.{language}")
-        click.echo(getattr(module, f"as_{language}", str)(model.rule))
+        click.echo(getattr(module, f"as_{language}")(model.rule.written) if module else model.rule)
         return
     _list_front(model, cpu)
 
@@ -68,14 +83,6 @@ def _list_front(model: "Model", cpu: str | None) -> None:
         held_out = "-" if estimate is None else format(estimate, form)
         errors = f"{format(error, form):>14}  {held_out:>17}{'  chosen' * (index == model.chosen)}"
         click.echo(f"{index:5}  {nodes:5}  {flash:>5}  {cycles:>7}  {errors}")
-
-
-def _inert(text: str) -> str:
-    """Text that a spreadsheet will not run. A signed number is not a formula."""
-    is_formula = re.match(r"\s*[=+\-@]", text) and not re.fullmatch(
-        r"[-+]([0-9.]+(e[-+]?\d+)?)?", text
-    )
-    return f"'{text}" if is_formula else text
 
 
 def _explained(model: "Model", table: "Table", answers: "Array") -> "Floats":
@@ -100,7 +107,7 @@ def _explained(model: "Model", table: "Table", answers: "Array") -> "Floats":
 def predict(
     model_path: str, data: str, point: int | None, probabilities: bool, explain: bool, **given: Any
 ) -> None:
-    """Write a prediction for each row, as CSV."""
+    """Write a prediction for each row, or for each window of a log, as CSV."""
     import polars as pl
 
     model = open_model(model_path, point)
@@ -108,11 +115,10 @@ def predict(
     # Some spreadsheets split cells at these too, which could start a formula inside a label.
     read = [model.signature.features[column].name for column in model.source_columns] * explain
     is_splittable = any(set(name) & set(";\t") for name in (*names, *read))
-    for index, table in enumerate(batches_for(model, data, given)):
+    for index, (table, positions) in enumerate(answered_batches(model, data, given)):
         answers = pl.Series(model.predict(table))
-        columns = {
-            "prediction": pl.Series(map(_inert, names)).gather(answers) if names else answers
-        }
+        columns = {"prediction": pl.Series(map(inert, names)).gather(answers) if names else answers}
+        columns |= positions
         if probabilities:
             for name, shares in zip(names, model.probabilities(table).T, strict=True):
                 columns[f"p_{name}"] = pl.Series(shares)
@@ -120,12 +126,13 @@ def predict(
             shares = _explained(model, table, answers.to_numpy())
             own = {"score": shares.sum(axis=1), "base": shares[:, -1]}
             columns |= {name: pl.Series(values) for name, values in own.items()}
-            for name, values in zip(map(_inert, read), shares.T, strict=False):
+            for name, values in zip(map(inert, read), shares.T, strict=False):
                 while name in columns:
                     name += "_"
                 columns[name] = pl.Series(values)
         text = pl.DataFrame(columns).write_csv(
-            include_header=not index, quote_style="non_numeric" if is_splittable else None
+            include_header=not index,
+            quote_style="non_numeric" if is_splittable or splits(positions) else None,
         )
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()
@@ -144,7 +151,7 @@ def score(model_path: str, data: str, point: int | None, as_json: bool, **given:
     from rulec.table.schema import labelled_rows
 
     model = open_model(model_path, point)
-    table = _table(model, data, given)
+    table = _labelled(model, data, given)
     labelled, truth = labelled_rows(table, model.signature)
     rows, (extra, lines) = model.predictions(labelled, truth), coverage([model.uncovered(labelled)])
     task, error = model.signature.task, model.error(rows.answers, truth, rows.weights)
@@ -156,7 +163,7 @@ def score(model_path: str, data: str, point: int | None, as_json: bool, **given:
     if as_json:
         print_json({"task": task, "n_rows": len(truth), "error": error, **metrics, **extra})
     else:
-        click.echo(f"Error: {error_text(error, task)} on {len(truth):,} rows.")
+        click.echo(f"Error: {error_text(error, task)} on {len(truth):,} {model.signature.rows}.")
         click.echo("\n".join([*lines, *metric_lines(metrics)]))
 
 
@@ -207,11 +214,9 @@ def export(
     like = None if given["like"] is None else open_model(given["like"], None)
     demands = Demands(table, given["inputs"], like)
     flags = {name: given[name] for name in ("probabilities", "header_only", "self_test", "scores")}
-    entry = "rule_predict_proba" if flags["probabilities"] else "rule_predict"
     for target in targets:
-        flash, stack = footprint(
-            export_of(model, "rule", kind, flags["probabilities"], demands).whole, entry, target
-        )
+        code = export_of(model, "rule", kind, flags["probabilities"], demands)
+        flash, stack = footprint(code.whole, code.entries, target)
         click.echo(
             f"{target}: {flash:,} bytes of flash; at most {stack} of stack, libraries aside."
         )
@@ -229,5 +234,5 @@ def report(model_path: str, data: str, output: str, point: int | None, **given: 
     from rulec.report.page import write_report
 
     model = open_model(model_path, point)
-    write_report(model, _table(model, data, given), output)
+    write_report(model, _labelled(model, data, given), output)
     wrote(output)

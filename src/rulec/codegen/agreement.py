@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -38,6 +39,12 @@ class Judge:
         error = max(min(training_error, variance), _LEAST_ERROR * variance)
         self.tolerance = math.sqrt(_MOST_EXTRA_ERROR * error)
         """The root mean square of a regression's gaps that passes."""
+
+    def of(self, rule: Rule) -> Self:
+        """For another form of the same rule."""
+        own = copy(self)
+        own.rule, own.signature = rule, rule.signature
+        return own
 
     def trial(self, sample: Sample, **kinds: bool) -> Trial:
         return Trial(sample, predict(self.rule, sample.columns), **kinds)

@@ -58,6 +58,22 @@ def _prices() -> Any:
     return json.loads(files(__package__).joinpath("prices.json").read_text("utf-8"))
 
 
+class PriceList(NamedTuple):
+    """With the margin, for a search that adds up prices as it goes."""
+
+    prices: dict[str, float]
+    slack: float
+
+    def of(self, name: str) -> float:
+        return self.prices.get(name, 0)
+
+
+def price_list(cpu: str, form: str, what: str) -> PriceList:
+    model = _prices()[cpu][form][what]
+    margin, slack = model["bounds"][False]
+    return PriceList({name: margin * price for name, price in model["prices"].items()}, slack)
+
+
 def usage_of(integers: IntegerRule, gives_scores: bool = False) -> Usage:
     usage = _of_loops(integers.program) if isinstance(integers, LoopRule) else _of_wide(integers)
     if gives_scores:

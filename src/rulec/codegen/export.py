@@ -15,6 +15,8 @@ from rulec.codegen.loops.program import LoopRule
 from rulec.codegen.loops.writer import LoopWriter
 from rulec.codegen.names import check_header_name, comment_text, string_literal, symbol_prefix
 from rulec.codegen.program import RuleWriter
+from rulec.codegen.stream.program import Stream
+from rulec.codegen.stream.writer import StreamWriter
 from rulec.codegen.templates import render, short_lines
 from rulec.errors import RulecError
 from rulec.rule.rule import Rule
@@ -46,6 +48,8 @@ class Style:
     """Why a double of 32 bits, as on AVR, would not do."""
     is_guarded: bool = True
     """Whether the source also has the form for -ffast-math, which rulec's own builds never use."""
+    stream: Stream | None = None
+    """What works out the rule's inputs from a log's samples."""
 
 
 class Export(NamedTuple):
@@ -56,6 +60,9 @@ class Export(NamedTuple):
     terms: dict[str, object]
     """What another template needs to call the export: name, prefix, macro, real and answer."""
     integers: IntegerRule | None
+    entries: tuple[str, ...]
+    """The functions that firmware calls."""
+    stream: Stream | None = None
 
     @property
     def whole(self) -> str:
@@ -108,16 +115,17 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
         "answer": "int" if signature.classes else real.name,
         "is_integer": bool(integers),
     }
+    scales = _scales(integers, writer, style) if integers else []
     values = terms | {
         "linkage": "static inline " * style.header_only,
         "header_only": style.header_only,
-        "summary": _summary(rule, style.facts),
+        "summary": _summary(style.stream.whole_rule if style.stream else rule, style.facts),
         "checksum": style.checksum,
         "features": writer.features,
         "classes": writer.classes,
         "labels": [string_literal(text) for text in signature.class_names],
         "enums": writer.enums(),
-        "scales": _scales(integers, writer, style) if integers else [],
+        "scales": scales,
         "plain": _functions(rule, writer, style),
         "guarded": is_guarded and _functions(rule, GuardedWriter(rule, real, prefix), style),
         "why_not_float": style.why_not_float
@@ -136,9 +144,15 @@ def export(rule: Rule, name: str, style: Style | None = None) -> Export:
             for row in rule.shares
         ],
     }
+    values |= {"stream": None, "n_inputs": f"{writer.macro}_N_FEATURES"}
+    entries = ["predict_proba" if style.probabilities else "predict"]
+    if style.stream:
+        values |= StreamWriter(style.stream, writer, integers).values(scales)
+        entries = ["push", "reset"]
     values |= {"has_tables": writer.has_tables, "marks": writer.marks}
     source = "" if style.header_only else short_lines(render("rule.c", **values))
-    return Export(rule, short_lines(render("rule.h", **values)), source, terms, integers)
+    header, names = short_lines(render("rule.h", **values)), [f"{prefix}_{e}" for e in entries]
+    return Export(rule, header, source, terms, integers, tuple(names), style.stream)
 
 
 def _functions(rule: Rule, writer: RuleWriter, style: Style) -> dict[str, object]:
@@ -164,8 +178,8 @@ def _threshold(rule: Rule, real: Real, integers: IntegerRule | None) -> str | No
 
 
 def _summary(rule: Rule, facts: Sequence[str]) -> list[str]:
-    signature = rule.signature
-    used = ", ".join(signature.features[column].name for column in rule.used_columns)
+    signature, written = rule.signature, rule.written
+    used = ", ".join(written.signature.features[column].name for column in written.used_columns)
     sentences = [f"Predicts {signature.target} from {used or 'no feature'}.", *facts]
     lines = [line for fact in sentences for line in wrap(fact, 94, break_on_hyphens=False)]
     lines += ["", *(f"    {line}" for line in str(rule).split("\n"))]

@@ -1,18 +1,20 @@
 """Choosing an int32 export's form: the smallest that gives Python's answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
 from rulec.budget import CPUS, Budget, Cost
 from rulec.codegen.agreement import Judge, Trial
-from rulec.codegen.costs import usage_of
+from rulec.codegen.costs import Usage, usage_of
 from rulec.codegen.fixed.integers import to_integers
 from rulec.codegen.fixed.narrowing import agreeing_integers, trial_across
 from rulec.codegen.interface import IntegerRule, Interface
 from rulec.codegen.loops.program import LoopRule
 from rulec.codegen.loops.translation import Precision, Translator
 from rulec.codegen.samples import Sampler
+from rulec.codegen.stream.program import Stream
+from rulec.codegen.stream.usage import items_of, usage_of_items
 from rulec.errors import UnfitError
 from rulec.table.spread import Spread
 
@@ -48,6 +50,10 @@ class Forms:
         gives_scores: bool = False,
         must_be_wide: bool = False,
     ) -> None:
+        self.stream = Stream(judge.rule) if judge.rule.signature.window else None
+        if self.stream:  # A log's rule has no released scales to keep.
+            judge, spreads = judge.of(self.stream.rule), self.stream.spreads(spreads)
+            budget, must_be_wide = budget or Budget(CPUS[0]), False
         self.judge, self.sampler, self.budget = judge, Sampler(judge.rule, spreads), budget
         self.gives_scores, self.must_be_wide = gives_scores, must_be_wide
 
@@ -73,12 +79,23 @@ class Forms:
     def _wide(self, interface: Interface) -> IntegerRule:
         return agreeing_integers(self.judge, self.sampler, self.made_up, interface)
 
+    def _cost(self, form: IntegerRule, price: Callable[[Usage], Cost]) -> Cost:
+        """On a log, the features count too, and cycles are those of a sample on average."""
+        rule = price(usage_of(form, self.gives_scores))
+        if not (stream := self.stream):
+            return rule
+        features = price(usage_of_items(items_of(stream.roots, stream.window)))
+        cycles = features.cycles + rule.cycles / stream.window.hop
+        return Cost(rule.bytes + features.bytes, round(cycles))
+
     def estimate(self, form: IntegerRule, cpu: str) -> Cost:
-        return usage_of(form, self.gives_scores).estimate(cpu)
+        return self._cost(form, lambda usage: usage.estimate(cpu))
+
+    def bound(self, form: IntegerRule, cpu: str) -> Cost:
+        return self._cost(form, lambda usage: usage.bound(cpu))
 
     def fits(self, form: IntegerRule) -> bool:
-        budget = self.budget
-        return not budget or budget.admits(usage_of(form, self.gives_scores).bound(budget.cpu))
+        return not self.budget or self.budget.admits(self.bound(form, self.budget.cpu))
 
     def _size(self, form: IntegerRule) -> float:
         usage = usage_of(form, self.gives_scores)

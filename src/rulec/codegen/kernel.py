@@ -10,6 +10,7 @@ from rulec.grammar.tables import KINDS, LEAF_OPCODES, Tables
 from rulec.limits import MAX_CODONS, MAX_DEPTH
 from rulec.rule.node import Node
 from rulec.rule.operators import CHOICE, COMPARISON, OPERATORS, POWER
+from rulec.rule.window_operators import WINDOW_OPERATORS
 
 LANES, SAMPLE, QUANTILES, BLOCK = 16, 32, 256, 512
 MAX_CODE, MAX_FITTED, CACHE_ENTRIES = 1024, 24, 1 << 18
@@ -95,6 +96,8 @@ def _op(call: Node, writer: CWriter) -> dict[str, object]:
     if operator := OPERATORS.get(call.op):
         name, takes, beside = operator.name, operator.takes, operator.beside
         c, slopes = _LANE.calls(operator.c), [_LANE.calls(slope) for slope in operator.slopes]
+    elif row := WINDOW_OPERATORS.get(call.op):  # Only mapped here. native/signals.py runs it.
+        name, takes, beside, c, slopes = row.name, "n" * row.arity, "", "a", []
     else:
         name, beside = writer.function_name(call), ""
         takes = "n" * len(writer.functions[call.name].parameters)

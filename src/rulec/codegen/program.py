@@ -32,6 +32,12 @@ class RuleWriter(CWriter):
                 "label",
                 "self_test",
                 "out_of_range",
+                "push",
+                "reset",
+                "state",
+                "take",
+                "measure",
+                "answer",
             )
         )
         super().__init__(
@@ -43,13 +49,13 @@ class RuleWriter(CWriter):
         self.rule, self.macro = rule, prefix.upper()
         features = rule.signature.features
         self.features = [
-            self._member("FEATURE", item.name, self._use(column))
+            self.member("MEASURE" if item.measure else "FEATURE", item.name, self._use(column))
             for column, item in enumerate(features)
         ]
-        self.classes = [self._member("CLASS", name) for name in rule.signature.class_names]
+        self.classes = [self.member("CLASS", name) for name in rule.signature.class_names]
         self.categories = {
             column: [
-                self._member("CATEGORY", f"{item.name}_{name}", shown=name)
+                self.member("CATEGORY", f"{item.name}_{name}", shown=name)
                 for name in item.categories
             ]
             for column, item in enumerate(features)
@@ -73,7 +79,7 @@ class RuleWriter(CWriter):
             return f"used; {meaning}{number_text(feature.fill)} if {gaps}"
         return "used" if column in self.rule.used_columns else ""
 
-    def _member(self, kind: str, text: str, note: str = "", shown: str | None = None) -> Member:
+    def member(self, kind: str, text: str, note: str = "", shown: str | None = None) -> Member:
         """An enumerator, with the user's own spelling beside it where that differs."""
         name, shown = (
             self.names.new(text, f"{self.macro}_{kind}_"),

@@ -50,17 +50,19 @@ def verified_cost(forms: Forms, integers: IntegerRule) -> str:
     cost = forms.estimate(integers, budget.cpu)
     if not forms.fits(integers):
         raise UnfitError(f"it takes about {cost}, too near or past the limit of {budget}")
+    each = " a sample" * bool(forms.stream)
     if not has_cross_compiler(budget.cpu):
-        return f"On {budget.cpu} it takes about {cost}, by the cost model."
+        return f"On {budget.cpu} it takes about {cost}{each}, by the cost model."
     code = export(
         forms.judge.rule,
         "rule",
-        Style("int32", False, False, forms.gives_scores, integers=integers),
+        Style("int32", False, False, forms.gives_scores, integers=integers, stream=forms.stream),
     )
-    flash = footprint(code.whole, "rule_predict", budget.cpu).flash
+    flash = footprint(code.whole, code.entries, budget.cpu).flash
     if flash > budget.most.bytes:
         raise UnfitError(f"it links to {flash:,} bytes, past the limit of {budget}")
-    return f"On {budget.cpu} it links to {flash:,} bytes, and takes about {cost.cycles:,} cycles."
+    cycles = f"{cost.cycles:,} cycles{each}"
+    return f"On {budget.cpu} it links to {flash:,} bytes, and takes about {cycles}."
 
 
 def within_budget(model: Model) -> tuple[Model, str]:

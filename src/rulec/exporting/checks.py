@@ -21,6 +21,7 @@ from rulec.exporting.alignment import Alignment
 from rulec.exporting.budgeting import forms_of, verified_cost
 from rulec.exporting.causes import double_cause, float_cause, integer_cause
 from rulec.exporting.declared import declared_interface
+from rulec.exporting.streams import checked_run, given_log, inputs_for, with_scales
 from rulec.model import Model
 from rulec.native.elites import Elite, compile_exports
 from rulec.rule.text import number_text
@@ -45,7 +46,7 @@ class Demands(NamedTuple):
 class Checked(NamedTuple):
     code: Export
     elite: Elite | None
-    """The built C, if it was run."""
+    """The built C of a table's rule, if it was run."""
     notices: list[str]
     checker: "Checker"
 
@@ -91,18 +92,28 @@ def _advice(model: Model, style: Style, demands: Demands, runs: bool) -> str:
 class Checker:
     def __init__(self, model: Model, style: Style, demands: Demands) -> None:
         self.model, self.style, self.demands = model, style, demands
-        self.alignment = demands.like and Alignment(model.rule, demands.like.rule)
+        like, is_log = demands.like, bool(model.signature.window)
+        if like and like.signature.window and not is_log:
+            raise RulecError("a table's rule cannot be exported like a log's")
+        self.alignment = None if is_log else like and Alignment(model.rule, like.rule)
         self.rule, self.spreads = model.rule, model.spreads
         if self.alignment:
             self.rule, positions = self.alignment.rule, self.alignment.positions
             self.spreads = {new: model.spreads[own] for own, new in positions.items()}
         self.forms = forms_of(model, self.rule, self.spreads, style.probabilities)
         self.judge, self.sampler = self.forms.judge, self.forms.sampler
+        if stream := self.forms.stream:
+            self.rule, self.spreads = stream.rule, self.sampler.spreads
+            stream = with_scales(stream, demands.inputs, like.signature if like else None)
+        self.stream = stream
 
     @cached_property
     def trials(self) -> list[Trial]:
         if (table := self.demands.table) is None:
             return self.forms.made_up
+        if self.stream:
+            sample = inputs_for(self.stream, *given_log(self.stream, table), "of the given log")
+            return [self.judge.trial(sample, is_made_up=False)]
         columns = encode(table, self.model.signature, self.model.rule.used_columns)
         columns = [column.astype(np.float64, copy=False) for column in columns]
         columns = self.alignment.columns(columns) if self.alignment else columns
@@ -120,7 +131,8 @@ class Checker:
             checksum=storage.checksum_of(model),
             spreads=self.spreads,
             scores=style.scores or model.positive is not None,
-            kept_columns=like.rule.used_columns if like else (),
+            kept_columns=like.rule.used_columns if like and self.alignment else (),
+            stream=self.stream,
         )
 
     def checked(self, name: str, runs: bool) -> Checked:
@@ -136,7 +148,7 @@ class Checker:
             style = replace(style, kept_shifts=self._interface.input_shifts)
             trials = [*trials, trial_across(integers, self.judge, self.sampler)]
             self._verify(trials, integers.predict, cause)
-            if whole := ", ".join(map(self._name, integers.whole_columns)):
+            if whole := ", ".join(self._whole_inputs(integers)):
                 notices.append(f"Inputs that take whole numbers only: {whole}.")
             if self.model.budget:
                 extras = " Scores and probabilities come on top of that." * has_extras
@@ -150,6 +162,9 @@ class Checker:
         code = export(self.rule, name, style)
         if not runs:
             return Checked(code, None, notices, self)
+        if self.stream:
+            ran = checked_run(code, self.judge, self.demands.table)
+            return Checked(code, None, [ran, *notices], self)
         (elite,) = compile_exports([code])
         self._verify(trials, elite, cause)
         first = trials[0]
@@ -160,11 +175,20 @@ class Checker:
             code, elite, [f"Built and run on {rows}: {summary}{across}.", *notices], self
         )
 
+    def _whole_inputs(self, integers: IntegerRule) -> list[str]:
+        if not (stream := self.stream):
+            return list(map(self._name, integers.whole_columns))
+        return [stream.window.columns[c].name for c in stream.channels if not stream.shift_of(c)]
+
     @cached_property
     def _interface(self) -> Interface:
         """A declaration holds for the earlier export too."""
+        like = self.demands.like
+        if self.stream:  # Its inputs' scales are the channels'.
+            kept = pinned(forms_of(like).best(), Interface()) if like else Interface()
+            return Interface(output_shift=kept.output_shift)
         declared = declared_interface(self.demands.inputs, self.rule.signature)
-        if not (like := self.demands.like):
+        if not like:
             return declared
         count = len(like.signature.features)
         shifts = {c: shift for c, shift in declared.input_shifts.items() if c < count}

@@ -10,6 +10,7 @@ from rulec.errors import RulecError
 from rulec.exporting.alignment import check_header_kept
 from rulec.exporting.checks import Demands, checked_export
 from rulec.exporting.self_test import self_test_source
+from rulec.exporting.streams import stream_test_source
 from rulec.files import PathLike, check_replaceable, write_together
 from rulec.model import Model
 from rulec.native.compiler import find_compiler
@@ -63,12 +64,16 @@ def write_export(
     name = paths[".h"].stem
     code, elite, notices, checker = checked_export(model, name, style, demands, has_compiler)
     unbuilt = "The C was not run, since there is no C compiler. Its arithmetic passes in NumPy."
-    for notice in notices if elite else [unbuilt, *notices]:
+    for notice in notices if has_compiler else [unbuilt, *notices]:
         report(notice)
     if demands.like:
         check_header_kept(paths[".h"], code.header, storage.checksum_of(demands.like))
     texts = {".c": code.source, ".h": code.header}
-    if self_test and elite:
-        texts["_test.c"] = self_test_source(checker, elite)
+    if self_test:
+        texts["_test.c"] = (
+            self_test_source(checker, elite)
+            if elite
+            else stream_test_source(code, checker.judge.tolerance)
+        )
     write_together({file: texts[ending] for ending, file in paths.items()})
     return list(paths.values())

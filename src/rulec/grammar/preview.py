@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from rulec.errors import SourceError
 from rulec.grammar.binding import BoundGrammar, bind
 from rulec.grammar.bnf import load_grammar
 from rulec.grammar.sentences import Sampler, check
 from rulec.limits import MAX_COLUMNS
 from rulec.rule.lexer import Lexeme
-from rulec.rule.node import Node, feature, is_category, label
+from rulec.rule.node import Node, apply, feature, is_category, label
 from rulec.rule.scope import Scope, subscript
 from rulec.rule.signature import Feature, Signature
 from rulec.rule.text import TextWriter
+from rulec.rule.window_operators import WINDOW_OPERATORS
 
 _STAND_INS = 4
 
@@ -70,10 +72,23 @@ def bind_without_data(name: str) -> BoundGrammar:
         "block_test": [],
     }
     counts = {"dataset_n_vars": _STAND_INS, "dataset_n_is": 2, "dataset_n_os": 2}
-    scope = _OpenScope(Signature(features, "target", ("first", "second")))
-    bound = bind(load_grammar(name), scope, builtins, counts.get)
-    check(bound)
-    return bound
+    grammar = load_grammar(name)
+
+    def bound(has_windows: bool) -> BoundGrammar:
+        scope = _OpenScope(Signature(features, "target", ("first", "second")))
+        scope.has_windows = has_windows
+        vector = {"vector": [apply("magnitude", *numeric[:3])]} if has_windows else {}
+        check(own := bind(grammar, scope, {**builtins, **vector}, counts.get))
+        return own
+
+    # Such names as mean and energy may be a table's columns, or a grammar's own functions.
+    text = re.sub("#.*", "", next(iter(grammar.places.values())).text)
+    try:
+        return bound(False)
+    except SourceError:
+        if not set(re.findall(r"\w+", text)) & WINDOW_OPERATORS.keys():
+            raise
+    return bound(True)
 
 
 def sample_texts(grammar: BoundGrammar, count: int, seed: int) -> Iterator[str]:

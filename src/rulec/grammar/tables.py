@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, takewhile
 
 import numpy as np
@@ -67,6 +68,12 @@ class Tables:
     is_recursive: Array
     """Likewise, whether it can hold itself, directly or through one other symbol."""
     grammar: BoundGrammar
+
+    @cached_property
+    def arities(self) -> list[int]:
+        """Of the `calls`."""
+        callees = (self.grammar.scope.callee(call.name or call.op) for call in self.calls)
+        return [callee[1] for callee in callees if callee]
 
     @property
     def has_constants(self) -> bool:

@@ -52,6 +52,16 @@ class Elite:
         return answers
 
 
+def built(source: str, declarations: str, flags: Sequence[str]) -> Any:
+    """A library that is used once, and so not cached."""
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        path = Path(folder, "elites.so")
+        compile_library(source, ["-std=c99", *flags, *_UNFUSED], path)
+        loader = FFI()  # Its own, since a library stays loaded for as long as its FFI lives.
+        loader.cdef(declarations)
+        return load_library(loader, path)
+
+
 def compile_exports(exports: Sequence[Export], flags: Sequence[str] = ("-O0",)) -> list[Elite]:
     """As one translation unit. No optimisation in `flags` may change an answer."""
     sources = [
@@ -59,18 +69,14 @@ def compile_exports(exports: Sequence[Export], flags: Sequence[str] = ("-O0",)) 
         for index, each in enumerate(exports)
     ]
     sources.append(f"{_RUNNERS} = {{{', '.join(f'run{n}' for n in range(len(exports)))}}};")
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
-        path = Path(folder, "elites.so")
-        compile_library("\n".join(sources), ["-std=c99", *flags, *_UNFUSED], path)
-        loader = FFI()  # Its own, since a library stays loaded for as long as its FFI lives.
-        loader.cdef(f"extern {_RUNNERS};")
-        library = load_library(loader, path)
+    library = built("\n".join(sources), f"extern {_RUNNERS};", flags)
     return [Elite(each, library, position) for position, each in enumerate(exports)]
 
 
 def compile_rules(rules: Sequence[Rule], flags: Sequence[str] = ("-O0",)) -> list[Elite]:
     # In one header, so that the rule can be inlined into the loop over rows.
     style = Style(header_only=True, is_guarded=False)
+    rules = [replace(rule, signature=replace(rule.signature, window=None)) for rule in rules]
     return compile_exports([export(r, f"elite{n}", style) for n, r in enumerate(rules)], flags)
 
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,9 +47,10 @@ def cross_command(target: str) -> list[str]:
     ]
 
 
-def footprint(source: str, entry: str, target: str, *flags: str) -> Footprint:
-    """Of everything that the function `entry` needs."""
-    command = [*cross_command(target), "-std=c99", *flags]
+def footprint(source: str, entries: str | Sequence[str], target: str, *flags: str) -> Footprint:
+    """Of everything that these functions need."""
+    entry, *others = [entries] if isinstance(entries, str) else entries
+    command = [*cross_command(target), "-std=c99", *flags, *(f"-Wl,-u,{name}" for name in others)]
     steps = [
         [*command, "-fstack-usage", "-c", "rule.c"],
         [*command, "-nostartfiles", f"-Wl,-e,{entry}", "rule.o", "-lm", "-o", "rule.elf"],

@@ -25,7 +25,6 @@ from rulec.grammar.tables import LEAF_OPCODES, Tables
 from rulec.limits import MAX_CODONS, MAX_NODES
 from rulec.native.compiler import cached_library, load_library
 from rulec.rule.node import Node, const
-from rulec.rule.operators import OPERATORS
 from rulec.threads import together
 
 REPORT = np.dtype(
@@ -235,12 +234,11 @@ class Kernel:
         return [self._tree(program, inputs or self.tables.inputs) for program in programs]
 
     def _tree(self, code: Array, inputs: list[Node]) -> Node | None:
-        arities = {function.name: len(function.parameters) for function in self.tables.functions}
         stack: list[Node] = []
         for value, op, codon in code[["value", "op", "codon"]].tolist():
             if op >= len(LEAF_OPCODES):
                 call = self.tables.calls[op - len(LEAF_OPCODES)]
-                arity = arities[call.name] if call.name else OPERATORS[call.op].arity
+                arity = self.tables.arities[op - len(LEAF_OPCODES)]
                 node = call._replace(args=tuple(stack[-arity:]))
                 is_literal = node.op == "neg" and stack[-1].op == "const" and not stack[-1].slot
                 stack[-arity:] = [

@@ -10,12 +10,14 @@ from rulec.files import PathLike, check_replaceable, write_atomically
 from rulec.metrics import class_table, measure, never_named, summary, unnamed_classes
 from rulec.model import Model, error_text
 from rulec.report import chart as layout
+from rulec.report import timeline
 from rulec.report.chart import Series, chart
 from rulec.report.curves import curve_charts
 from rulec.report.effects import Effect, Probe
 from rulec.report.terms import Terms
 from rulec.table.schema import encode, labelled_rows
 from rulec.table.table import Table
+from rulec.table.windows import Windows
 
 _MOST_DOTS = 1000
 
@@ -38,12 +40,14 @@ def write_report(model: Model, table: Table, path: PathLike) -> None:
         box=layout,
         signature=signature,
         rule=str(rule),
-        facts=[*model.facts(), f"On this report's {len(truth):,} rows: {error}."],
+        facts=[*model.facts(), f"On this report's {len(truth):,} {signature.rows}: {error}."],
         measures=[f"{summary(metrics)}.", *never_named(unnamed_classes(metrics), "on these rows")],
         class_table=class_table(metrics),
         curves=curve_charts(rows, signature.class_names) if signature.classes else [],
         terms=list(terms.rows()),
         tables=list(terms.charts()),
+        timeline=timeline,
+        panels=timeline.panels(table, predictions, signature) if isinstance(table, Windows) else [],
         search=_search_charts(model),
         confusion=_confusion(predictions, truth, len(signature.classes))
         if signature.classes

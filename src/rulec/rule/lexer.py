@@ -7,6 +7,7 @@ from rulec.errors import Place, SourceError
 from rulec.rule.node import Node
 
 DEFAULTS_MARK = "// if missing or not finite:"
+STRIDE_MARK = "// reductions take one sample in"
 NAME = r"[^\W\d]\w*(?:\.\w+)*"
 STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 COLUMN = r"`(?:[^`\\\n]|\\.)*`"

@@ -27,6 +27,7 @@ from rulec.rule.signature import Signature
 from rulec.rule.simplify import without_unused
 from rulec.rule.text import RESERVED
 from rulec.rule.verify import verify, verify_functions
+from rulec.rule.windows import lifted, with_stride_of
 
 _BARE = ""  # The name of a step written as an expression alone.
 
@@ -75,12 +76,12 @@ class Parser:
         self.expect("=")
         table, self.scope = self.scope, Scope(Signature((), ""))
         variables, self.variables = self.variables, set(parameters)
-        self.scope.functions = table.functions
+        self.scope.functions, self.scope.has_windows = table.functions, table.has_windows
         table.functions[name.text] = Function(name.text, tuple(parameters), self.expression())
         self.scope, self.variables = table, variables
         self.accept(";")
         try:
-            verify_functions(table.functions.values())
+            verify_functions(table.functions.values(), table.has_windows)
         except RulecError as error:
             raise SourceError(name.place, str(error)) from None
 
@@ -291,11 +292,12 @@ def parse_rule(text: str, signature: Signature, file: str = "rule") -> Rule:
                 raise SourceError(first.place, "expected an assignment or an operator here")
     if not steps:
         raise RulecError(f"{file} holds no rule")
-    features = (replace(f, fill=defaults.get(i, f.fill)) for i, f in enumerate(signature.features))
-    fallback = defaults.get(None, signature.fallback)
-    signature = replace(signature, features=tuple(features), fallback=fallback)
+    source = signature.source
+    features = (replace(f, fill=defaults.get(i, f.fill)) for i, f in enumerate(source.features))
+    source = replace(source, features=tuple(features), fallback=defaults.get(None, source.fallback))
     try:
-        rule = Rule(signature, _answered(steps, signature), tuple(scope.functions.values()))
+        rule = Rule(source, _answered(steps, source), tuple(scope.functions.values()))
+        rule = lifted(rule, with_stride_of(text, signature)) if signature.window else rule
         verify(rule)
     except RulecError as error:
         raise RulecError(f"{file}: {error}") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rulec.rule.node import Node, columns_in, label, named, size, walk
+from rulec.rule.node import Node, columns_in, label, named, rewrite, size, walk
 from rulec.rule.signature import Signature
 
 VALUE, CLASS, SCORE = "value", "class", "score"
@@ -70,7 +70,21 @@ class Rule:
 
     @cached_property
     def size(self) -> int:
-        return sum(step.size for step in self.steps) + sum(size(f.body) for f in self.functions)
+        steps = self.written.steps
+        return sum(step.size for step in steps) + sum(size(f.body) for f in self.functions)
+
+    @property
+    def written(self) -> "Rule":
+        """As it is printed: a window feature is its reduction, of the log's own columns."""
+        if not self.signature.window:
+            return self
+        features = self.signature.features
+
+        def measure(node: Node) -> Node:
+            return (node.op == "feature" and features[node.column].measure) or node
+
+        rule = self.mapped(lambda root: rewrite(root, measure))
+        return replace(rule, signature=self.signature.source)
 
     @cached_property
     def used_columns(self) -> list[int]:

@@ -10,6 +10,7 @@ from rulec.rule.node import Node, const, feature, is_category, label
 from rulec.rule.operators import BY_CALL_NAME
 from rulec.rule.rule import CLASS, SCORE, VALUE, Function
 from rulec.rule.signature import Signature
+from rulec.rule.window_operators import WINDOW_OPERATORS
 
 
 def _position(word: str, names: list[str]) -> int | None:
@@ -25,8 +26,8 @@ def _position(word: str, names: list[str]) -> int | None:
 
 class Scope:
     def __init__(self, signature: Signature) -> None:
-        self.signature = signature
-        self.columns = {item.name: index for index, item in enumerate(signature.features)}
+        self.signature, self.has_windows = signature.source, bool(signature.window)
+        self.columns = {item.name: index for index, item in enumerate(self.signature.features)}
         self.functions: dict[str, Function] = {}
 
     def callee(self, word: str) -> tuple[Node, int] | None:
@@ -34,11 +35,18 @@ class Scope:
         if word in self.functions:
             return Node("call", name=word), len(self.functions[word].parameters)
         operator = BY_CALL_NAME.get(re.sub(r"^(np|numpy|math)\.", "", word))
-        return (Node(operator.name), operator.arity) if operator else None
+        row = operator or (self.has_windows and WINDOW_OPERATORS.get(word))
+        return (Node(row.name), row.arity) if row else None
 
     def unknown_function(self, lexeme: Lexeme) -> SourceError:
-        hint = suggestion(lexeme.text.rpartition(".")[2], [*BY_CALL_NAME, *self.functions])
+        hint = self._hint(lexeme.text.rpartition(".")[2])
         return SourceError(lexeme.place, f"unknown function {lexeme.text}{hint}")
+
+    def _hint(self, word: str, *others: str) -> str:
+        if word in WINDOW_OPERATORS:
+            return "; it needs --window, and in a grammar, --method additive"
+        own = WINDOW_OPERATORS if self.has_windows else ()
+        return suggestion(word, [*BY_CALL_NAME, *own, *self.functions, *others])
 
     def is_assignable(self, word: str) -> bool:
         """Whether `word =` assigns. After a column's name, `=` is the paper's equality."""
@@ -96,7 +104,7 @@ class Scope:
         if lexeme.kind == "string":
             hint = suggestion(lexeme.text, self.signature.class_names)
             raise SourceError(lexeme.place, f"unknown class {lexeme.text!r}{hint}")
-        hint = suggestion(lexeme.text, [*BY_CALL_NAME, *self.functions, *self.columns])
+        hint = self._hint(lexeme.text, *self.columns)
         raise SourceError(lexeme.place, f"unknown column or function {lexeme.text}{hint}")
 
 

@@ -2,6 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from rulec.rule.node import Node, columns_in
 
 Label = str | int | float | bool
 
@@ -59,6 +63,69 @@ class Feature:
     commonest one's code, which only an explanation uses."""
     notation: Notation = field(default=Notation(), compare=False)
     time: TimePart | None = None
+    measure: Node | None = None
+    """A window feature's reduction, of the columns of the log."""
+
+    def blank(self) -> "Feature":
+        return Feature(self.name, notation=Notation(self.notation.decimal_mark), time=self.time)
+
+
+@dataclass(frozen=True)
+class Channel:
+    """How a column of a log becomes whole steps. A sample v is passed as round(v * 2**shift), held
+    between the rails `low` and `high`, and counted from the `centre` in steps of 2**down."""
+
+    column: int
+    shift: int = 0
+    low: int = 0
+    high: int = 0
+    centre: int = 0
+    down: int = 0
+
+    @property
+    def origin(self) -> int:
+        """Half a step below the centre, so that a shift rounds."""
+        return self.centre - (1 << self.down) // 2
+
+    def steps(self, passed: Any) -> Any:
+        return passed - self.origin >> self.down
+
+
+@dataclass(frozen=True)
+class Clock:
+    column: int
+    longest_step: float
+    """From one sample to the next, in the column's units or in seconds. A longer one is a gap."""
+    order: str | None = None
+    """Of day and month, for dates and times; None for plain numbers."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a log is cut."""
+
+    length: int
+    hop: int
+    columns: tuple[Feature, ...]
+    """The log's own."""
+    channels: tuple[Channel, ...]
+    breaks: tuple[int, ...] = ()
+    """The columns whose every change starts a new recording."""
+    clock: Clock | None = None
+    stride: int = 1
+    """A reduction takes a window's last sample, and one in so many before. It divides the hop."""
+
+    @cached_property
+    def by_column(self) -> dict[int, Channel]:
+        return {channel.column: channel for channel in self.channels}
+
+    def restricted(self, columns: Collection[int]) -> "Window":
+        kept = {*columns, *([self.clock.column] if self.clock else [])}
+        return replace(
+            self,
+            columns=tuple(f if c in kept else f.blank() for c, f in enumerate(self.columns)),
+            channels=tuple(c if c.column in kept else Channel(c.column) for c in self.channels),
+        )
 
 
 @dataclass(frozen=True)
@@ -72,6 +139,17 @@ class Signature:
     has_names: bool = True
     """False after a fit on an array, or on a file without a header."""
     target_notation: Notation = field(default=Notation(), compare=False)
+    window: Window | None = None
+    """If the features are those of a log's windows."""
+
+    @property
+    def source(self) -> "Signature":
+        """That of the table as it is read, which for a log has a row for each sample."""
+        return replace(self, features=self.window.columns, window=None) if self.window else self
+
+    def channels_of(self, columns: Collection[int]) -> list[int]:
+        """The columns of the log that these window features read."""
+        return columns_in(filter(None, (self.features[column].measure for column in columns)))
 
     @property
     def columns(self) -> tuple[Feature, ...]:
@@ -84,6 +162,11 @@ class Signature:
         return time.column if time else index
 
     @property
+    def rows(self) -> str:
+        """What it answers for."""
+        return "windows" if self.window else "rows"
+
+    @property
     def task(self) -> str:
         return "classification" if self.classes else "regression"
 
@@ -93,10 +176,9 @@ class Signature:
 
     def restricted(self, columns: Collection[int]) -> "Signature":
         """With no value of any other column, since those may be private."""
-        features = (
-            f
-            if index in columns
-            else Feature(f.name, notation=Notation(f.notation.decimal_mark), time=f.time)
+        features = tuple(
+            f if index in columns else Feature("") if self.window else f.blank()
             for index, f in enumerate(self.features)
         )
-        return replace(self, features=tuple(features))
+        window = self.window and self.window.restricted(self.channels_of(columns))
+        return replace(self, features=features, window=window)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection
 
-from rulec.rule.lexer import DEFAULTS_MARK, KEYWORDS, NAME, quote
+from rulec.rule.lexer import DEFAULTS_MARK, KEYWORDS, NAME, STRIDE_MARK, quote
 from rulec.rule.node import Node
 from rulec.rule.operators import BY_CALL_NAME
 from rulec.rule.rule import CLASS, SCORE, VALUE, Rule, scored_class
-from rulec.rule.signature import TIME_PARTS, Signature
+from rulec.rule.signature import TIME_PARTS, Signature, Window
+from rulec.rule.window_operators import SCALED
 from rulec.rule.writer import Writer
 
 RESERVED = frozenset({VALUE, CLASS, SCORE, "missing", "argmax", *BY_CALL_NAME})
@@ -59,6 +60,10 @@ class TextWriter(Writer):
 
 
 def rule_text(rule: Rule) -> str:
+    if rule.signature.window:
+        return "\n".join(
+            [rule_text(rule.written), *_window_legend(rule.written, rule.signature.window)]
+        )
     variables = {step.name for step in rule.steps} | {f.name for f in rule.functions}
     writer = TextWriter(rule.signature, variables)
     lines = [
@@ -70,6 +75,17 @@ def rule_text(rule: Rule) -> str:
     return "\n".join(
         [*lines, *_defaults(rule, writer), *_gap_codes(rule, writer), *_legend(rule, writer)]
     )
+
+
+def _window_legend(written: Rule, window: Window) -> list[str]:
+    used = {node.op for node in written.nodes()}
+    return [
+        f"// windows of {window.length} samples, one every {window.hop}; "
+        "a missing sample repeats the one before it, if any",
+        *[f"{STRIDE_MARK} {window.stride}"] * (window.stride > 1),
+        *[f"// {SCALED}(x, low, high) runs from -1 at low to 1 at high"] * (SCALED in used),
+        *["// frequencies are in cycles a sample"] * bool(used & {"band", "energy"}),
+    ]
 
 
 def _legend(rule: Rule, writer: TextWriter) -> list[str]:

@@ -4,13 +4,14 @@ import math
 from collections.abc import Collection, Mapping
 
 from rulec.errors import RulecError
-from rulec.limits import MAX_DEPTH, MAX_NODES
-from rulec.rule.node import Node, depth, walk
+from rulec.limits import MAX_DEPTH, MAX_FEATURE_NODES, MAX_NODES
+from rulec.rule.node import Node, depth, size, walk
 from rulec.rule.operators import OPERATORS
 from rulec.rule.piecewise import PIECEWISE, fault_of
 from rulec.rule.rule import CLASS, SCORE, VALUE, Function, Rule, score_name
 from rulec.rule.signature import Signature
 from rulec.rule.text import is_plain_name
+from rulec.rule.window_operators import WINDOW_OPERATORS, is_reduction
 
 
 def _require(condition: bool, message: str) -> None:
@@ -43,7 +44,15 @@ def verify(rule: Rule) -> None:
     _require(not (SCORE in assigned and scores & assigned), "`score` is both one and many")
 
 
-def verify_functions(functions: Collection[Function]) -> dict[str, int]:
+def verify_measure(root: Node, source: Signature) -> None:
+    _require(size(root) <= MAX_FEATURE_NODES and depth(root) <= MAX_DEPTH, "a feature is too large")
+    _require(is_reduction(root), "a window feature is not a reduction")
+    _verify_number(root, source, (), {}, allows_windows=True)
+
+
+def verify_functions(
+    functions: Collection[Function], allows_windows: bool = False
+) -> dict[str, int]:
     """Each function's number of parameters."""
     arities: dict[str, int] = {}
     cost: dict[str, int] = {}
@@ -54,7 +63,7 @@ def verify_functions(functions: Collection[Function]) -> dict[str, int]:
         _require(
             1 <= len(set(parameters)) == len(parameters) <= 8, "give 1 to 8 distinct parameters"
         )
-        _verify_number(body, Signature((), ""), parameters, arities)
+        _verify_number(body, Signature((), ""), parameters, arities, allows_windows)
         calls = [node.name for node in walk(body) if node.op == "call"]
         cost[name] = sum(1 for _ in walk(body)) + sum(cost[call] for call in calls)
         nesting[name] = depth(body) + max((nesting[call] for call in calls), default=0)
@@ -81,13 +90,19 @@ def _tests_of_class(root: Node, signature: Signature, has_scores: bool) -> list[
 
 
 def _verify_number(
-    root: Node, signature: Signature, names: Collection[str], arities: Mapping[str, int]
+    root: Node,
+    signature: Signature,
+    names: Collection[str],
+    arities: Mapping[str, int],
+    allows_windows: bool = False,
 ) -> None:
     for node in walk(root):
         arity = 0
         if node.op in OPERATORS:
             arity = OPERATORS[node.op].arity
             _require(not node.name, "an operator has a name")
+        elif node.op in WINDOW_OPERATORS and allows_windows:
+            arity = WINDOW_OPERATORS[node.op].arity
         elif node.op in PIECEWISE:
             arity = len(node.args)
             _require(not (fault := fault_of(node)), fault)

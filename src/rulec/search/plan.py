@@ -9,12 +9,13 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.search.stats.dependence import Dependence
 from rulec.search.stats.front import SizePenalty
-from rulec.search.stats.loss import EXACT
+from rulec.search.stats.loss import EXACT, NEARLY_EXACT
 from rulec.search.stats.sampling import capped, emphasised, with_evidence_weights
 from rulec.search.stats.splits import Split, Splitter
 from rulec.table.dataset import Dataset
 
 N_FOLDS = 4
+WINDOWS = "windows"  # The method that evolves a log's features.
 _KNEE = 200  # Nodes: about a screen.
 _STUDENT_KNEE = 1000  # A small table's rule goes on gaining from its teacher for longer.
 _MOST_ROWS = {
@@ -44,6 +45,10 @@ _LAST_EFFORTS, _ROWS_PER_EFFORT = (2, 10), 750
 _RACE_ROWS = 2048  # On which candidates are ranked; twice this where there is one score.
 _LEAST_RACE_SAVING = 1.75  # A sample that saves less is not worth gathering.
 
+_SEARCHED_SAMPLES, _SEARCHED_WINDOWS = 3 << 18, (512, 8192)  # Every candidate reads them all.
+_MOST_COPIES = 4
+_FEATURE_PRICE = 0.003  # Of the held-out error.
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -58,11 +63,31 @@ class Plan:
     @cached_property
     def data(self) -> Dataset:
         """The rows that the search sees, weighted so that its losses are in nats."""
+        if self.method == WINDOWS:
+            data = with_evidence_weights(capped(self.whole, self._most_windows))
+            return data if self.emphasis is None else emphasised(data, self.emphasis)
         if self.emphasis is None:
             return with_evidence_weights(capped(self.whole, _MOST_ROWS[self.method]))
         telling = (self.emphasis / self.emphasis.max())[self.whole.target].sum()
         most = _TAUGHT_ROWS[-1] if telling <= _MOST_THINNED_ROWS else _MOST_ROWS[self.method]
         return emphasised(with_evidence_weights(capped(self.whole, most)), self.emphasis)
+
+    @property
+    def _most_windows(self) -> int:
+        window = self.whole.signature.window
+        assert window
+        return int(np.clip(_SEARCHED_SAMPLES // window.length, *_SEARCHED_WINDOWS))
+
+    @property
+    def n_varied_copies(self) -> int:
+        """Of each window. Few windows leave time for more."""
+        return int(np.clip(self._most_windows // len(self.data), 1, _MOST_COPIES))
+
+    @property
+    def feature_penalty(self) -> SizePenalty:
+        """For a sum whose size is its number of window features."""
+        floor = 0.03 if self.data.n_classes else NEARLY_EXACT
+        return SizePenalty(_FEATURE_PRICE, floor, standard_errors=_LARGE_STANDARD_ERRORS)
 
     @cached_property
     def dependence(self) -> Dependence | None:

@@ -64,10 +64,17 @@ class Pricer:
 
     def cost(self, rule: Rule) -> Cost:
         """A bound for the form that its export will take."""
-        form = self.forms(rule).agreeing()
-        return self.bound(form) if form else Cost(math.inf, math.inf)
+        form = (forms := self.forms(rule)).agreeing()
+        return forms.bound(form, self.budget.cpu) if form else Cost(math.inf, math.inf)
+
+    def _n_nodes(self, rule: Rule) -> int:
+        """Once a detector has shifted one of its scores."""
+        run = self.run
+        return rule.size + run.reserved_nodes * (bool(run.detector) and run.data.n_classes > 2)
 
     def fits(self, rule: Rule) -> bool:
+        if rule.signature.window and rule.used_columns and self._n_nodes(rule) > self.run.max_nodes:
+            return False
         return self.run.budget is None or self.budget.admits(self.cost(rule))
 
     def outcome_of(self, search: Callable[[Run], Outcome]) -> Outcome:

@@ -21,6 +21,7 @@ from rulec.table.schema import encode, labelled_rows, positions
 from rulec.table.table import TIMES, Table
 from rulec.table.target import Target, error
 from rulec.table.times import is_part_name, is_shuffled, settled, time_features
+from rulec.table.windows import Windows
 from rulec.threads import shared_map, slices
 
 _MEDIAN_ROWS = 50_000
@@ -52,6 +53,8 @@ class Dataset:
     n_wild: int = 0
     likely_groups: Sequence[str] = ()
     notices: Sequence[str] = ()
+    windows: Windows | None = None
+    """Of a log: a row for each of the whole data set's `ids`."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -128,7 +131,7 @@ def build_dataset(
     if selection.group is not None:
         groups = group_codes(table.columns[table.position(selection.group)])
     suspects = likely_groups(table) if groups is None else {}
-    notices += map(_group_notice, list(suspects)[:_MOST_SUSPECTS])
+    notices += map(group_notice, list(suspects)[:_MOST_SUSPECTS])
     if not kept.all():
         table, counts = table.rows(kept), counts[kept]
     signature, values = _answers(target, target.values[kept])
@@ -188,7 +191,9 @@ def dataset_like(data: Dataset, table: Table) -> tuple[Dataset, Array]:
     order, ids = _distinct_rows([columns[c] for c in data.usable], target)
     counts = np.ones(len(table)) if table.weights is None else table.weights
     records = Records(ids, counts, np.arange(len(table)), len(table))
-    if grouping in (found := positions(table.names, table.has_header, signature) or {}):
+    if isinstance(table, Windows):
+        records = records._replace(groups=table.groups)
+    elif grouping in (found := positions(table.names, table.has_header, signature) or {}):
         records = records._replace(groups=group_codes(table.columns[found[grouping]]))
     columns, target = [column[order].astype(np.float64) for column in columns], target[order]
     counts = weights = np.bincount(ids, counts).astype(np.float64)
@@ -206,6 +211,7 @@ def dataset_like(data: Dataset, table: Table) -> tuple[Dataset, Array]:
         records,
         data.usable,
         {},
+        windows=table.rows(order) if isinstance(table, Windows) else None,
     )
     return own, np.isin(shared[: len(own)], shared[len(own) :])
 
@@ -217,7 +223,7 @@ def _wild_notice(table: Table, target: Target, row: int) -> str:
     )
 
 
-def _group_notice(name: str) -> str:
+def group_notice(name: str) -> str:
     return (
         f"{name} looks like a subject or a recording. If the rule must work on new ones, "
         f"hold them out whole with --group {shlex.quote(name)}."
@@ -327,13 +333,13 @@ def _summarised(item: Typed, order: Array) -> Typed:
     fill = (
         np.bincount(sample.astype(np.intp)).argmax()
         if item.feature.categories
-        else _short_median(sample)
+        else short_median(sample)
     )
     feature = replace(item.feature, fill=float(fill))
     return Typed(feature, values, item.left_out or ("constant" if is_constant else ""))
 
 
-def _short_median(values: Floats) -> float:
+def short_median(values: Floats) -> float:
     """With no more digits than tell it from its neighbours, since it is printed with the rule."""
     places = np.array([0, 0.25, 0.5, 0.75, 1 - 1e-9]) * len(values)
     least, low, median, high, most = np.partition(values, places.astype(np.intp))[

@@ -21,6 +21,23 @@ class Records(NamedTuple):
     """Its subject or recording, as a number."""
     grouping: str = ""
     """What the groups are called."""
+    spans: Array | None = None
+    """Of windows that are cut from a log: where each starts and ends, in rising order."""
+
+    @property
+    def needs_blocks(self) -> bool:
+        """Whether its windows can be held out in no other way."""
+        return self.spans is not None and self.groups is None
+
+    def overlapping(self, is_marked: Array) -> Array:
+        """Whether each record is one of these, or shares a sample with one."""
+        if self.spans is None:
+            return is_marked
+        starts, ends = self.spans[is_marked].T
+        shares: Array = starts.searchsorted(self.spans[:, 1]) > ends.searchsorted(
+            self.spans[:, 0], "right"
+        )
+        return shares
 
     def reordered(self, order: Array) -> "Records":
         groups = None if self.groups is None else self.groups[order]

@@ -11,10 +11,12 @@ import numpy as np
 from rulec.arrays import Floats
 from rulec.errors import RulecError, listed, suggestion
 from rulec.rule.signature import Feature, Notation, Signature
+from rulec.signals.evaluate import feature_values
 from rulec.table.categories import as_text, codes_of, level_codes
 from rulec.table.numbers import as_numbers, numbers_of
 from rulec.table.table import Table, positional_names
 from rulec.table.times import moments_of
+from rulec.table.windows import Windows
 
 _MOST_EXAMPLES = 3
 
@@ -73,8 +75,12 @@ def _with_own_gaps(table: Table, position: int, fitted: Notation) -> Notation:
 
 def encode(table: Table, signature: Signature, needed: Collection[int]) -> list[Floats]:
     """A table's columns in the signature's order. Those not needed are left missing."""
-    found = _positions_in(table, signature, needed)
     columns: list[Floats] = [np.broadcast_to(math.nan, len(table))] * len(signature.features)
+    if isinstance(table, Windows):
+        values = feature_values(signature, list(needed), table.log.samples, table.starts)
+        measured = dict(zip(needed, values, strict=True))
+        return [measured.get(index, unread) for index, unread in enumerate(columns)]
+    found = _positions_in(table, signature, needed)
     moments = cache(partial(moments_of, table))
     for index in needed:
         feature = signature.features[index]
@@ -91,6 +97,8 @@ def encode(table: Table, signature: Signature, needed: Collection[int]) -> list[
 
 def known_target(table: Table, signature: Signature) -> Floats:
     """A table's targets. A class the rule never saw is -1."""
+    if isinstance(table, Windows):
+        return table.truth
     if (position := _positions_in(table, signature, ()).get(signature.target)) is None:
         raise RulecError(f"{table.source} lacks the target column {signature.target!r}")
     if not signature.classes:

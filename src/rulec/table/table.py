@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -73,6 +73,8 @@ class Table:
     """How many rows of the source came before this batch."""
     skipped_lines: Sequence[int] = ()
     notices: Sequence[str] = ()
+    files: Text | None = None
+    """Each row's file, if the source is a folder."""
 
     def __post_init__(self) -> None:
         check_names(self.names, self.source)
@@ -85,12 +87,13 @@ class Table:
             raise RulecError(f"{self.source} has no column {name!r}{suggestion(name, self.names)}")
         return self.names.index(name)
 
-    def rows(self, rows: Array) -> "Table":
+    def rows(self, rows: Array) -> Self:
         return replace(
             self,
             columns=[column[rows] for column in self.columns],
             lines=None if self.lines is None else self.lines[rows],
             weights=None if self.weights is None else self.weights[rows],
+            files=None if self.files is None else self.files[rows],
         )
 
     def without(self, columns: Collection[int]) -> "Table":
@@ -99,9 +102,11 @@ class Table:
         return replace(self, names=names, columns=cells)
 
     def place(self, row: int) -> str:
-        return (
+        place = (
             f"row {self.first_row + row + 1}" if self.lines is None else f"line {self.lines[row]}"
         )
+        file = self.files.levels[self.files.codes[row]] if self.files else ""
+        return place if self.source.endswith(file) else f"{place} of {file}"
 
     def cell(self, row: int, column: int) -> str:
         """Where a cell is, for a message."""

@@ -15,7 +15,7 @@ from rulec.table.table import TIMES, Table
 
 AMBIGUOUS = "dates whose day and month cannot be told apart; write them as 2024-03-04"
 _CLOCK = (
-    r"(?i)[-T,\s]*(\d\d?):(\d\d)(?::\d\d(?:[.,:]\d+)?)?\s*(?:([ap])\.?m\.?)?"
+    r"(?i)[-T,\s]*(\d\d?):(\d\d)(?::(\d\d(?:[.,:]\d+)?))?\s*(?:([ap])\.?m\.?)?"
     r"\s*(?:Z|UTC|GMT)?\s*(?:[-+]\d\d:?(?:\d\d)?)?$"
 )
 _WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
@@ -35,6 +35,13 @@ class Moments(NamedTuple):
     """Since 1970."""
     minutes: Floats
     """Since midnight."""
+    seconds: Floats
+    """Within the minute; zero where none are written."""
+
+    @property
+    def seconds_in_all(self) -> Floats:
+        whole = np.nan_to_num(self.days) * 86_400 + np.nan_to_num(self.minutes) * 60
+        return np.where(np.isnan(self.stamps), np.nan, whole + self.seconds)
 
     @property
     def stamps(self) -> Floats:
@@ -56,10 +63,11 @@ def _read(table: Table, column: int, order: str) -> tuple[Moments, Array]:
     """Each row's moment, and whether its cell is neither that nor a gap."""
     text = as_text(table, column)
     cells = pl.Series(text.levels, dtype=pl.String)
-    hour, minute, half = cells.str.extract_groups(_CLOCK).struct.unnest()
+    hour, minute, second, half = cells.str.extract_groups(_CLOCK).struct.unnest()
     hours, half = hour.cast(pl.Float64, strict=False).to_numpy(), half.str.to_lowercase()
     hours = np.where(half.is_null(), hours, hours % 12 + 12 * half.eq_missing("p").to_numpy())
     minutes = 60 * hours + minute.cast(pl.Float64, strict=False).to_numpy()
+    seconds = second.str.replace("[,:]", ".").cast(pl.Float64, strict=False).fill_null(0).to_numpy()
     dates = cells.str.replace(_CLOCK, "").str.replace(_WEEKDAY, "")
     dates = dates.str.replace_all(r"[-/._,\s]+", "-").str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
     tried = (
@@ -71,7 +79,7 @@ def _read(table: Table, column: int, order: str) -> tuple[Moments, Array]:
     if (unread := np.flatnonzero(is_bad)).size:
         notation = table.notations.get(table.names[column], Notation())
         is_bad[unread] = ~gaps_among(text, notation)[unread]
-    return Moments(days[text.codes], minutes[text.codes]), is_bad[text.codes]
+    return Moments(*(each[text.codes] for each in (days, minutes, seconds))), is_bad[text.codes]
 
 
 def moments_of(table: Table, column: int, order: str) -> Moments:

@@ -13,8 +13,9 @@ from rulec.grammar.sentences import check
 from rulec.grammar.tables import Tables, build_tables
 from rulec.native.kernel import Library
 from rulec.rule.evaluate import Evaluator
-from rulec.rule.node import Node, feature, is_category, label, missing
+from rulec.rule.node import Node, apply, feature, is_category, label, missing
 from rulec.rule.scope import Scope
+from rulec.rule.signature import Window
 from rulec.search.run import Run
 from rulec.table.dataset import Dataset
 
@@ -34,6 +35,14 @@ def category_inputs(data: Dataset) -> list[Node]:
     return tests
 
 
+def _channel_symbols(window: Window) -> dict[str, list[Node]]:
+    """A vector is three neighbouring channels, or the two that a log has."""
+    channels = [feature(channel.column) for channel in window.channels]
+    vectors = [apply("magnitude", *channels[n : n + 3]) for n in range(0, len(channels) - 2, 3)]
+    vectors += [apply("hypot", *channels)] * (len(channels) == 2)
+    return {"numeric": channels, "vector": vectors, "category": [], "class": []}
+
+
 def bind_to_data(
     name: str | Path,
     data: Dataset,
@@ -48,6 +57,7 @@ def bind_to_data(
         "difference": [],
         "block": [],
         "block_test": [],
+        **(_channel_symbols(data.signature.window) if data.signature.window else {}),
         **(symbols or {}),
     }
     builtins["feature"] = [*builtins["numeric"], *builtins["category"]]
@@ -55,7 +65,7 @@ def bind_to_data(
     def count(range_name: str) -> int | None:
         match range_name:
             case "dataset_n_vars":
-                return len(data.signature.columns)
+                return len(data.signature.source.columns)
             case "dataset_n_is":
                 return len(np.unique(np.concatenate([np.unique(c) for c in data.columns])))
             case "dataset_n_os":

@@ -1,6 +1,6 @@
 """How a table's rows should be held out: as the user says, or as the rows themselves suggest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -12,6 +12,7 @@ from rulec.search.stats.order import LEAST_AUTOCORRELATION, autocorrelation, blo
 from rulec.search.stats.sampling import strata
 from rulec.search.stats.splits import RandomFolds, RecordFolds, Split, Splitter
 from rulec.table.dataset import Dataset
+from rulec.table.windows import Windows
 
 LOG_NOTICE = (
     "Neighbouring rows are alike, as in a log, so they are held out in contiguous blocks. "
@@ -29,8 +30,13 @@ def is_found_to_be_a_log(data: Dataset, order: str | None) -> bool:
     return (
         order in (None, "auto")
         and not has_groups
+        and data.records.spans is None
         and autocorrelation(data) >= LEAST_AUTOCORRELATION
     )
+
+
+def is_held_in_blocks(data: Dataset, order: str | None, is_found_log: bool) -> bool:
+    return is_found_log or order == "time" or data.records.needs_blocks
 
 
 def splitter_for(data: Dataset, is_ordered: bool, n_folds: int) -> Splitter:
@@ -44,7 +50,9 @@ def stated_folds(data: Dataset, is_ordered: bool, n_folds: int) -> RecordFolds:
     if data.records.groups is not None:
         return _group_folds(data, is_ordered, n_folds)
     blocks = block_numbers(data, n_folds)
-    return RecordFolds.of(data, _masks(blocks), blocks, "contiguous blocks of rows")
+    return RecordFolds.of(
+        data, _masks(blocks), blocks, f"contiguous blocks of {data.signature.rows}"
+    )
 
 
 def _masks(folds: Array) -> list[tuple[Array, Array]]:
@@ -71,19 +79,32 @@ def _group_folds(data: Dataset, is_ordered: bool, n_folds: int) -> RecordFolds:
     return RecordFolds.of(data, _masks(folds[groups]), clusters, how + records.grouping)
 
 
+def _sides(pair: Any, n_rows: int) -> Array:
+    sides = np.zeros((2, n_rows), bool)
+    try:
+        sides[0, pair[0]] = sides[1, pair[1]] = True
+    except (IndexError, TypeError):
+        raise RulecError("cv must give pairs of arrays of row numbers, within X") from None
+    return sides
+
+
 def masks_of(data: Dataset, pairs: Iterable[Any]) -> list[tuple[Array, Array]]:
     """From pairs of the rows that train and the rows held out, as scikit-learn's splitters give."""
     records, masks = data.records, []
     for pair in pairs:
-        sides = np.zeros((2, records.n_given), bool)
-        try:
-            sides[0, pair[0]] = sides[1, pair[1]] = True
-        except (IndexError, TypeError):
-            raise RulecError("cv must give pairs of arrays of row numbers, within X") from None
+        sides = _sides(pair, records.n_given)
         if (sides[0] & sides[1]).any():
             raise RulecError("cv puts a row on both sides of a split")
         masks.append((sides[0, records.positions], sides[1, records.positions]))
     return masks
+
+
+def of_windows(pairs: Iterable[Any], windows: Windows, n_samples: int) -> Iterator[list[Array]]:
+    """From pairs of a log's samples, to those of the windows that lie wholly among them."""
+    for pair in pairs:
+        before = np.pad(_sides(pair, n_samples).cumsum(axis=1), ((0, 0), (1, 0)))
+        inside = before[:, windows.starts + (length := windows.log.window.length)]
+        yield list(inside - before[:, windows.starts] == length)
 
 
 def given_folds(data: Dataset, pairs: Iterable[Any], description: str) -> RecordFolds:

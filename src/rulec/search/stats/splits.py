@@ -84,10 +84,12 @@ class RecordFolds:
         clusters: Array | None,
         description: str,
     ) -> "RecordFolds":
-        """Copies of a row go wherever the first of them does."""
+        """Copies of a row go wherever the first of them does. No window that overlaps a held one
+        is trained on."""
         ids, first = data.records.ids, data.records.first_copies()
         if len(first) < len(ids) and not copies_are_independent(data):
             masks = [(train[first][ids], held[first][ids]) for train, held in masks]
+        masks = [(train & ~data.records.overlapping(held), held) for train, held in masks]
         return cls(masks, None if clusters is None else clusters[first], description)
 
     def split(self, data: Dataset) -> Iterator[Split]:

@@ -13,6 +13,7 @@ from rulec.rule.node import Node, apply, const, named
 from rulec.rule.rule import SCORE, VALUE, Rule, Step, score_name
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify, without_unused
+from rulec.rule.sums import weighted_sum
 from rulec.search.additive.assemble import times
 from rulec.search.stats.loss import Loss, RegressionLoss
 from rulec.search.stats.safety import clamping_step
@@ -30,23 +31,7 @@ def _short(value: float) -> float:
 
 
 def _sum(weights: Array, names: Sequence[Node], bias: float, step: float) -> Node:
-    """(bias + the weights' whole numbers times the names) * step"""
-    total = const(bias / abs(step)) if bias else None
-    for weight, name in zip(np.rint(weights / abs(step)).tolist(), names, strict=True):
-        if weight and total is None:
-            total = simplify(apply("mul", const(weight), name))
-        elif weight and total is not None:
-            product = name if abs(weight) == 1 else apply("mul", const(abs(weight)), name)
-            total = apply("add" if weight > 0 else "sub", total, product)
-    if total is None or total.op == "const":
-        return const(bias)
-    if abs(step) == 1:
-        return total
-    return (
-        apply("div", total, const(1 / abs(step)))
-        if abs(step) < 1
-        else apply("mul", total, const(abs(step)))
-    )
+    return weighted_sum((np.rint(weights / abs(step)) * abs(step)).tolist(), names, bias, abs(step))
 
 
 class Assembler(NamedTuple):

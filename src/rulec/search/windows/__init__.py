@@ -1,0 +1,1 @@
+"""Evolves a log's window features together with the sum that reads them."""

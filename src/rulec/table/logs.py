@@ -1,0 +1,266 @@
+"""Cutting a log into windows: for a fit, which decides what its columns are, and for a model."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rulec.arrays import Array, Floats
+from rulec.errors import RulecError, listed
+from rulec.rule.signature import Channel, Clock, Feature, Signature, Window
+from rulec.table.categories import as_text
+from rulec.table.clock import counts_time, fitted_clock, follows_gap, stamps_of
+from rulec.table.columns import type_column
+from rulec.table.dataset import Selection, group_notice
+from rulec.table.folder import labels_of
+from rulec.table.groups import group_codes, likely_groups
+from rulec.table.numbers import holds_numbers, notation_of
+from rulec.table.schema import encode, known_target, positions
+from rulec.table.table import TIMES, Table, Text
+from rulec.table.target import Target
+from rulec.table.times import AMBIGUOUS, settled
+from rulec.table.windows import Log, Windows, ages, changes, held, window_ends, window_means
+
+_LEAST_STEPPED_SHARE = 0.5  # Of the samples, in runs of one target as long as a window.
+_CLOCK, _BREAKS = "the time", "the recordings"
+
+
+class Cutting(NamedTuple):
+    length: int
+    hop: int
+    recording: str | None = None
+
+
+def _is_new(cells: Array | Text) -> Array:
+    return changes(cells.codes if isinstance(cells, Text) else cells)
+
+
+class _Roles:
+    """What each column of a training log is."""
+
+    def __init__(self, table: Table, selection: Selection, cutting: Cutting) -> None:
+        self.table, self.length = table, cutting.length
+        self.features = [Feature(name) for name in table.names]
+        self.samples: dict[int, Array] = {}
+        self.left_out: dict[int, str] = {}
+        self.clocks: list[tuple[Clock, Floats]] = []
+        self.notices: list[str] = []
+        self.chosen = set(map(table.position, selection.features))
+        named = {selection.group: "the groups", cutting.recording: _BREAKS}
+        self.breaks = {table.position(name): role for name, role in named.items() if name}
+        self.left_out |= dict.fromkeys(map(table.position, selection.ignore), "as asked")
+        for name, may_be_setting in likely_groups(table).items():
+            if (column := table.position(name)) not in {*self.left_out, *self.breaks, *self.chosen}:
+                self.breaks[column] = _BREAKS
+                self.notices += [group_notice(name)] * (not (selection.group or may_be_setting))
+        self.left_out |= self.breaks
+        categorical = set(map(table.position, selection.categorical))
+        for column in sorted(set(range(len(table.names))) - self.left_out.keys()):
+            if reason := self._read(column, column in categorical):
+                self.left_out[column] = reason
+
+    def _read(self, column: int, is_categorical: bool) -> str:
+        """Why it is no channel, if it is not."""
+        table, name = self.table, self.table.names[column]
+        if (reason := table.left_out.get(name, TIMES)) != TIMES:
+            return reason
+        feature, values, reason = type_column(table, column, is_categorical)
+        if TIMES in (reason, table.left_out.get(name)):
+            return self._read_times(column)
+        if feature.categories or not np.isfinite(values).any():
+            return reason or ("not numbers" if feature.categories else "empty")
+        self.features[column] = feature
+        if column not in self.chosen and len(table.names) > 1 and counts_time(name, values):
+            return self._read_clock(column, None)
+        if self.chosen and column not in self.chosen:
+            return "as asked"
+        self.samples[column] = values
+        return ""
+
+    def _read_times(self, column: int) -> str:
+        if not isinstance(found := settled(self.table, column), str):
+            return self._read_clock(column, found[0])
+        if found == AMBIGUOUS:  # The steps within a day are the same either way.
+            return self._read_clock(column, "dmy")
+        if holds_numbers(self.table, column):  # Durations.
+            notation = notation_of(self.table, column)
+            self.features[column] = replace(self.features[column], notation=notation)
+            return self._read_clock(column, None)
+        return "times that cannot be read, so that no gap is seen in them"
+
+    def _read_clock(self, column: int, order: str | None) -> str:
+        stamps = stamps_of(self.table, column, order, self.features[column].notation)
+        if clock := fitted_clock(column, stamps, order, self.length):
+            self.clocks.append((clock, stamps))
+        return _CLOCK
+
+    def clock(self) -> tuple[Clock | None, Array]:
+        """The one that shows most gaps, since a count of rows shows none; and where they are."""
+        found = [(clock, follows_gap(stamps, clock)) for clock, stamps in self.clocks]
+        none = None, np.zeros(len(self.table), bool)
+        return max(found, key=lambda pair: int(pair[1].sum()), default=none)
+
+
+def _labelled_starts(
+    is_first: Array, truth: Floats, has_classes: bool, window: Window, source: str
+) -> tuple[Array, Floats]:
+    """A value that moves in steps is a label too. Any other is averaged over the window."""
+    is_change, length = changes(truth), window.length
+    runs = np.diff(np.flatnonzero(is_change), append=len(truth))
+    is_long = (runs >= length) & np.isfinite(truth[is_change])
+    is_label = has_classes or runs[is_long].sum() >= _LEAST_STEPPED_SHARE * len(truth)
+    counts = ages(is_first | is_change if is_label else is_first)
+    if not (starts := window_ends(counts, window) - length).size:
+        raise RulecError(
+            f"no window of {length:,} samples fits in {source}: its longest stretch without a new "
+            f"recording, a gap in time or a change of label has {counts.max(initial=-1) + 1:,}. "
+            "Shorten the window, or put the rows in order"
+        )
+    return starts, truth[starts] if is_label else window_means(truth, starts, length)
+
+
+def _with_files(table: Table, is_first: Array) -> Array:
+    is_first[:1] = True
+    return is_first | _is_new(table.files) if table.files else is_first
+
+
+def cut_for_fit(
+    table: Table,
+    target: Target,
+    selection: Selection,
+    cutting: Cutting,
+    groups: Array | None = None,
+) -> tuple[Windows, Target]:
+    """`table` holds the samples alone. `groups` stand in for a column of them."""
+    roles = _Roles(table, selection, cutting)
+    left_out = {table.names[column]: why for column, why in sorted(roles.left_out.items())}
+    if not roles.samples:
+        reasons = listed(f"{name} ({why})" for name, why in left_out.items())
+        raise RulecError(f"{table.source} has no column of samples. Left out: {reasons}")
+    if selection.group is not None:
+        groups = group_codes(table.columns[table.position(selection.group)])
+    is_first = _with_files(table, np.zeros(len(table), bool) if groups is None else changes(groups))
+    for column in roles.breaks:
+        is_first |= _is_new(table.columns[column])
+    recordings, (clock, is_after_gap) = is_first.cumsum(), roles.clock()
+    if clock and (n_gaps := int((is_after_gap & ~is_first).sum())):
+        name, unit = table.names[clock.column], " s" * (clock.order is not None)
+        roles.notices.append(
+            f"Gaps of over {clock.longest_step:g}{unit} in {name}, which no window crosses: "
+            f"{n_gaps:,}."
+        )
+    is_first |= is_after_gap
+    channels, breaks = tuple(map(Channel, roles.samples)), tuple(sorted(roles.breaks))
+    window = Window(cutting.length, cutting.hop, tuple(roles.features), channels, breaks, clock)
+    starts, truth = _labelled_starts(
+        is_first, target.values, bool(target.classes), window, table.source
+    )
+    gaps = {table.names[c]: (~np.isfinite(v)).sum() for c, v in roles.samples.items()}
+    if missing := listed(f"{name} ({count:,})" for name, count in gaps.items() if count):
+        roles.notices.append(f"Missing samples, which repeat the one before: {missing}.")
+    samples = {column: held(values, is_first) for column, values in roles.samples.items()}
+    windows = Windows.of(
+        Log(window, samples, (selection.group or "group") * (groups is not None)),
+        starts,
+        truth,
+        recordings[starts],
+        None if groups is None else groups[starts],
+        source=table.source,
+        has_header=table.has_header,
+        left_out=left_out,
+        weights=None
+        if table.weights is None
+        else window_means(table.weights, starts, window.length),
+        notices=roles.notices,
+    )
+    return windows, target._replace(values=truth)
+
+
+class Cutter:
+    """Reads a log in a model's terms, a batch at a time. The batches' ends change nothing."""
+
+    def __init__(self, signature: Signature, channels: Collection[int]) -> None:
+        assert signature.window
+        self.window, self.source, self.channels = signature.window, signature.source, channels
+        self.kept: Mapping[int, Array] = dict.fromkeys(self.channels, np.zeros(0))
+        """The last samples, which windows to come may begin with."""
+        self.n_kept = self.age = 0
+        self.names: dict[int, str] = {}
+        self.stamp = np.nan
+
+    def found(self, table: Table) -> dict[int, int]:
+        """Where the model's columns are in the table."""
+        by_name = positions(table.names, table.has_header, self.source) or {}
+        columns = enumerate(self.window.columns)
+        return {column: by_name[item.name] for column, item in columns if item.name in by_name}
+
+    def _begins_recording(self, table: Table) -> Array:
+        found, is_first = self.found(table), np.zeros(len(table), bool)
+        texts = {c: as_text(table, found[c]) for c in self.window.breaks if c in found}
+        for key, text in (texts | ({-1: table.files} if table.files else {})).items():
+            first, last = (text.levels[code] for code in text.codes[[0, -1]])
+            is_first[1:] |= _is_new(text)[1:]
+            is_first[0] |= not _are_alike(self.names.get(key, first), first)
+            self.names[key] = last
+        if (clock := self.window.clock) and clock.column in found:
+            notation = self.window.columns[clock.column].notation
+            stamps = stamps_of(table, found[clock.column], clock.order, notation)
+            is_first |= follows_gap(stamps, clock, self.stamp)
+            self.stamp = stamps[-1]
+        return is_first
+
+    def log(self, table: Table) -> tuple[Log, Array]:
+        """The kept samples and then the table's; and whether each of the table's begins anew."""
+        columns, is_first = encode(table, self.source, self.channels), self._begins_recording(table)
+        marks = np.append(np.zeros(self.n_kept, bool), is_first)
+        samples = {
+            c: held(np.append(self.kept[c], columns[c]) if self.n_kept else columns[c], marks)
+            for c in self.channels
+        }
+        return Log(self.window, samples), is_first
+
+    def cut(self, table: Table) -> tuple[Windows, Array]:
+        """The windows that end in this batch, and its rows with which they do."""
+        log, is_first = self.log(table)
+        counts, length = ages(is_first, self.age), self.window.length
+        ends = window_ends(counts, self.window)
+        windows = Windows.of(log, ends + self.n_kept - length, source=table.source)
+        self.kept = {column: values[-length:].copy() for column, values in log.samples.items()}
+        self.n_kept, self.age = min(self.n_kept + len(table), length), int(counts[-1]) + 1
+        return windows, ends - 1
+
+    def labelled(self, table: Table, truth: Floats | None = None, grouping: str = "") -> Windows:
+        """Of a whole log, cut as for a fit."""
+        if truth is None:
+            truth = self._truth(table)
+        log, is_first = self.log(table)
+        has_classes, length = bool(self.source.classes), self.window.length
+        starts, truth = _labelled_starts(is_first, truth, has_classes, self.window, table.source)
+        groups = table.columns[table.position(grouping)] if grouping in table.names else None
+        return Windows.of(
+            log._replace(grouping=grouping * (groups is not None)),
+            starts,
+            truth,
+            is_first.cumsum()[starts],
+            None if groups is None else group_codes(groups)[starts],
+            source=table.source,
+            weights=None if table.weights is None else window_means(table.weights, starts, length),
+        )
+
+    def _truth(self, table: Table) -> Floats:
+        source = self.source
+        if table.files and source.target not in (
+            positions(table.names, table.has_header, source) or {}
+        ):
+            labels = labels_of(table, source.target, source.class_names)
+            return known_target(labels, replace(source, has_names=True))
+        return known_target(table, source)
+
+
+def _are_alike(first: str, second: str) -> bool:
+    """One batch may keep a number's spelling, where the next does not."""
+    try:
+        return first == second or float(first) == float(second)
+    except ValueError:
+        return False
