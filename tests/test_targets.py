@@ -70,6 +70,7 @@ def operator_tree(operator):
 def models():
     """One of each method, one with every operator, and one with categories, gaps and tables."""
     found = {path.stem: storage.load(path) for path in (ROOT / "tests/models").glob("*.json")}
+    found["log"] = storage.load(ROOT / "tests/models/more/version5.json")
     trees = list(map(operator_tree, OPERATORS.values()))
     steps = (Step("value", tree, adds=index > 0) for index, tree in enumerate(trees))
     found["operators"] = adopt(Rule(DATA.signature, tuple(steps)), DATA)
@@ -89,7 +90,7 @@ def exported(models, tmp_path_factory):
     for (name, model), kind in itertools.product(models.items(), TYPES):
         has_classes = bool(model.signature.classes)
         write_export(model, folder / f"{name}_{kind}", kind, has_classes, self_test=True)
-        if name in ("categories", "operators"):
+        if name in ("categories", "operators", "log"):
             write_export(model, folder / f"h_{name}_{kind}", kind, has_classes, header_only=True)
     includes = (f'#include "{path.name}"\n' for path in folder.glob("h_*.h"))
     (folder / "headers.c").write_text("".join(includes))
@@ -327,11 +328,13 @@ def test_the_make_project_runs(tmp_path):
     assert "The self-test passed." in output.splitlines()
 
 
-def test_the_sketch_builds(models, tmp_path):
+@pytest.mark.parametrize(("sketch", "model"), [("wine", "additive"), ("motor", "log")])
+def test_the_sketch_builds(sketch, model, models, tmp_path):
     need("avr-g++")
     if not (core := Path("/usr/share/arduino/hardware/arduino/avr")).is_dir():
         pytest.skip("arduino-core-avr is not installed")
-    write_export(models["additive"], tmp_path / "wine", "float", header_only=True)
+    kind = "int32" if model == "log" else "float"
+    write_export(models[model], tmp_path / sketch, kind, header_only=True)
     folders = [
         f"-I{folder}" for folder in (".", core / "cores/arduino", core / "variants/standard")
     ]
@@ -343,11 +346,11 @@ def test_the_sketch_builds(models, tmp_path):
         "-include",
         "Arduino.h",
     ]
-    sketch = ROOT / "examples/arduino/wine/wine.ino"
+    source = ROOT / f"examples/arduino/{sketch}/{sketch}.ino"
     subprocess.run(
-        ["avr-g++", *flags, *folders, "-x", "c++", "-c", sketch], cwd=tmp_path, check=True
+        ["avr-g++", *flags, *folders, "-x", "c++", "-c", source], cwd=tmp_path, check=True
     )
-    assert (tmp_path / "wine.o").exists()
+    assert (tmp_path / f"{sketch}.o").exists()
 
 
 @pytest.mark.skipif(not find_spec("ziglang"), reason="the compiler extra is not installed")

@@ -24,6 +24,7 @@ from sklearn.utils.validation import (
 )
 
 from rulec import storage
+from rulec.arguments import cases_in, table_of, target_name
 from rulec.arrays import Array, Floats
 from rulec.budget import CPUS, Cost
 from rulec.errors import RulecError
@@ -40,7 +41,7 @@ from rulec.search.run import Monitor
 from rulec.search.stats.holdout import given_folds, of_windows
 from rulec.table.cases import cases_for, cases_for_fit
 from rulec.table.dataset import Selection, split_target
-from rulec.table.frames import cells_of, from_array, from_frame, is_frame, text_of
+from rulec.table.frames import cells_of, text_of
 from rulec.table.gaps import with_gap_codes
 from rulec.table.groups import group_codes
 from rulec.table.logs import Cutting, cut_for_fit
@@ -49,35 +50,6 @@ from rulec.table.table import Table
 from rulec.table.target import Target, read_target
 from rulec.table.windows import Windows
 from rulec.threads import Team, thread_count
-
-
-def _table(X: Any) -> Table:
-    if not is_frame(X):
-        return from_array(check_array(X, dtype=None, ensure_all_finite=False))
-    if not all(X.shape):
-        raise RulecError(f"X is empty: its shape is {X.shape}")
-    return from_frame(X)
-
-
-def _cases(X: Any) -> Array | None:
-    """X, if it is windows by channels by samples."""
-    is_nested = isinstance(X, list | tuple) and bool(X) and np.ndim(X[0]) == 2
-    if not (is_nested or len(getattr(X, "shape", ())) == 3):
-        return None
-    if is_nested and len({np.shape(case) for case in X}) > 1:
-        raise RulecError("the windows in X differ in shape; give one log, with `window=`")
-    cases: Array = check_array(
-        X, dtype=(np.float64, np.float32), ensure_all_finite=False, allow_nd=True
-    )
-    return cases
-
-
-def _target_name(y: Any, table: Table) -> str:
-    name = getattr(y, "name", None)
-    name = name if isinstance(name, str) and name and name not in table.names else "target"
-    while name in table.names:
-        name += "_"
-    return name
 
 
 def _warn(notice: str) -> None:
@@ -108,11 +80,11 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         """Learn a rule. X is an array or a frame, and may hold text and missing values. With a
         `window`, its rows are a log's samples; or else it is windows by channels by samples. Rows
         of one of the `groups`, such as a subject, are held out together."""
-        cases = _cases(X)
-        table = _table(X if cases is None else np.zeros((len(cases), 1)))
+        cases = cases_in(X)
+        table = table_of(X if cases is None else np.zeros((len(cases), 1)))
         if y is None:
             raise RulecError("fitting requires y to be passed, but the target y is None")
-        name, y = _target_name(y, table), column_or_1d(y, warn=True)
+        name, y = target_name(y, table), column_or_1d(y, warn=True)
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, dtype=np.float64, ensure_2d=False)
             if sample_weight.ndim != 1 or (sample_weight < 0).any():
@@ -171,13 +143,13 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         model = self._fitted
         if not (window := model.signature.window):
             return self._matched(X)
-        if (cases := _cases(X)) is not None:
+        if (cases := cases_in(X)) is not None:
             return cases_for(cases, window)
         return model.cutter().cut(self._matched(X))[0]
 
     def _matched(self, X: Any) -> Table:
         """Frames are matched by name, where the rule has names. All else is by position."""
-        signature, table = self._fitted.signature.source, _table(X)
+        signature, table = self._fitted.signature.source, table_of(X)
         if not (table.has_header and signature.has_names):
             table = replace(table, has_header=False)
             if len(table.names) != len(signature.columns):
@@ -225,7 +197,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Floats, Array, Floats | None] | None:
         """A log's true and predicted answers and their weights, in windows cut as for a fit."""
         model = self._fitted
-        if not model.signature.window or _cases(X) is not None:
+        if not model.signature.window or cases_in(X) is not None:
             return None
         table, y = self._matched(X), column_or_1d(y)
         check_consistent_length(np.empty(len(table)), y, sample_weight)
@@ -292,7 +264,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         )
 
     def _checked_on(self, X: Any) -> Table:
-        window, cases = self._fitted.signature.window, _cases(X)
+        window, cases = self._fitted.signature.window, cases_in(X)
         return cases_for(cases, window) if window and cases is not None else self._matched(X)
 
     def save(self, path: PathLike) -> None:

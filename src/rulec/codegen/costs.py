@@ -59,7 +59,7 @@ def _prices() -> Any:
 
 
 class PriceList(NamedTuple):
-    """With the margin, for a search that adds up prices as it goes."""
+    """For a search that adds up prices as it goes."""
 
     prices: dict[str, float]
     slack: float
@@ -68,9 +68,9 @@ class PriceList(NamedTuple):
         return self.prices.get(name, 0)
 
 
-def price_list(cpu: str, form: str, what: str) -> PriceList:
+def price_list(cpu: str, form: str, what: str, is_bound: bool) -> PriceList:
     model = _prices()[cpu][form][what]
-    margin, slack = model["bounds"][False]
+    margin, slack = model["bounds"][False] if is_bound else (1, 0)
     return PriceList({name: margin * price for name, price in model["prices"].items()}, slack)
 
 

@@ -46,8 +46,7 @@ def _total(whole: Whole, values: Array, ends: Array) -> Array:
     extreme = np.maximum if whole.op == GREATEST else np.minimum
     order = firsts.argsort(kind="stable")
     bounds = np.column_stack([firsts, ends])[order].ravel()
-    total = extreme.reduceat(values, bounds)[::2][order.argsort()]
-    return total
+    return np.take(extreme.reduceat(values, bounds)[::2], order.argsort())
 
 
 def values_of(

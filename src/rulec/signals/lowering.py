@@ -207,7 +207,7 @@ class Lowerer:
                 self.fixed.narrowed(Signal(whole, 0, offset * divisor), _VALUE_BITS)
             )
             divisor = math.ldexp(divisor, -exponent)
-        bits = max(2 * USUAL_BITS - whole.bits, 0)
+        bits = max((_VALUE_BITS if offset else 2 * USUAL_BITS) - whole.bits, 0)
         return Measure(self.fixed.root(whole, bits), math.sqrt(math.ldexp(divisor, bits)))
 
     def unscaled(self, node: Node) -> Measure:

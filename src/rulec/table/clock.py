@@ -7,13 +7,14 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.rule.signature import Clock, Notation
 from rulec.table.numbers import as_numbers
-from rulec.table.table import Table
+from rulec.table.table import TIMES, Table, Text
 from rulec.table.times import moments_of
 
 _TIME_NAME = re.compile(
     r"(?i)(.*[\W_])?(t|ts|time|timestamp|epoch|elapsed|uptime|ticks?|millis|micros|nanos"
     r"|secs?|seconds?|samples?|index|counter)([\W_].*)?|[mun]?s|time.*|.*time(stamp)?"
 )
+_SECONDS = {"seco": 1, "mill": 1e-3, "micr": 1e-6, "nano": 1e-9}  # NumPy cuts a long one short.
 _FORWARD_SHARE = 0.95  # Of the steps. The rest may be where recordings begin.
 _USUAL_STEPS, _JITTERS = 1.5, 4
 """A gap is longer than so many usual steps, and so many times what the long ones add to them."""
@@ -32,9 +33,23 @@ def counts_time(name: str, values: Array) -> bool:
     return bool(np.mean(steps > 0) >= 1 - (1 - _FORWARD_SHARE) / 5)
 
 
+def durations_in(table: Table, position: int) -> Floats | None:
+    """In seconds, if it is a frame's column of durations."""
+    cells = table.columns[position]
+    if not isinstance(cells, Text) or table.left_out.get(table.names[position]) != TIMES:
+        return None
+    words = [(count, unit[:4]) for count, _, unit in (each.partition(" ") for each in cells.levels)]
+    if not all(unit in _SECONDS for _, unit in words if unit) or not any(u for _, u in words):
+        return None
+    seconds = np.array([float(count) * _SECONDS[unit] if unit else np.nan for count, unit in words])
+    durations: Floats = seconds[cells.codes]
+    return durations
+
+
 def stamps_of(table: Table, position: int, order: str | None, notation: Notation) -> Floats:
     if order is None:
-        return as_numbers(table, position, notation)
+        durations = durations_in(table, position)
+        return as_numbers(table, position, notation) if durations is None else durations
     return moments_of(table, position, order).seconds_in_all
 
 

@@ -10,12 +10,11 @@ from rulec.arrays import Array, Floats
 from rulec.errors import RulecError, listed
 from rulec.rule.signature import Channel, Clock, Feature, Signature, Window
 from rulec.table.categories import as_text
-from rulec.table.clock import counts_time, fitted_clock, follows_gap, stamps_of
+from rulec.table.clock import counts_time, durations_in, fitted_clock, follows_gap, stamps_of
 from rulec.table.columns import type_column
 from rulec.table.dataset import Selection, group_notice
 from rulec.table.folder import labels_of
 from rulec.table.groups import group_codes, likely_groups
-from rulec.table.numbers import holds_numbers, notation_of
 from rulec.table.schema import encode, known_target, positions
 from rulec.table.table import TIMES, Table, Text
 from rulec.table.target import Target
@@ -65,8 +64,10 @@ class _Roles:
         table, name = self.table, self.table.names[column]
         if (reason := table.left_out.get(name, TIMES)) != TIMES:
             return reason
+        if name in table.left_out:
+            return self._read_times(column)
         feature, values, reason = type_column(table, column, is_categorical)
-        if TIMES in (reason, table.left_out.get(name)):
+        if reason == TIMES:
             return self._read_times(column)
         if feature.categories or not np.isfinite(values).any():
             return reason or ("not numbers" if feature.categories else "empty")
@@ -83,9 +84,7 @@ class _Roles:
             return self._read_clock(column, found[0])
         if found == AMBIGUOUS:  # The steps within a day are the same either way.
             return self._read_clock(column, "dmy")
-        if holds_numbers(self.table, column):  # Durations.
-            notation = notation_of(self.table, column)
-            self.features[column] = replace(self.features[column], notation=notation)
+        if durations_in(self.table, column) is not None:
             return self._read_clock(column, None)
         return "times that cannot be read, so that no gap is seen in them"
 
@@ -213,7 +212,7 @@ class Cutter:
     def log(self, table: Table) -> tuple[Log, Array]:
         """The kept samples and then the table's; and whether each of the table's begins anew."""
         columns, is_first = encode(table, self.source, self.channels), self._begins_recording(table)
-        marks = np.append(np.zeros(self.n_kept, bool), is_first)
+        marks = np.append(np.ones(self.n_kept, bool), is_first)  # The kept ones are filled already.
         samples = {
             c: held(np.append(self.kept[c], columns[c]) if self.n_kept else columns[c], marks)
             for c in self.channels

@@ -22,7 +22,7 @@ from rulec.signals.integers import (
     span_of,
 )
 
-_STACK_BYTES, _STACK_BYTES_PER_FEATURE = 96, 8  # An input, and the rule's own copy of it.
+_STACK_BYTES, _STACK_BYTES_PER_FEATURE = 136, 6  # As measured on a Cortex-M0.
 
 
 def bits_for(most: int) -> int:

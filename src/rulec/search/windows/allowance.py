@@ -25,10 +25,10 @@ _SMALL_DEVICE = np.array([2048.0, 512, 1000])
 _SMALL_CPUS = "cortex-m0", "avr"
 """Bytes of flash on the first, bytes of RAM, and cycles a sample on the second. Without a budget,
 only a feature that is decisive takes a rule past them."""
+_SAFE_SHARES = np.array([0.96, 0.98, 0.98])  # Of those, since the estimates are a few percent out.
 _USUAL_HOP = 64  # Without a budget, answering more often than this is not held against the rule.
 _SHARE_PRICE = 0.08  # The share of the loss that a feature must save, for all of one resource.
 _NODE_PRICE = 4e-4
-_KNOT_PRICE = 0.05  # A fitted bend gains much by singling out a few subjects.
 _CROWDED = 0.6  # Of the cycles. Past this, they begin to decide which features a rule can have.
 _SIZED_COUNTS = 1, 4, 16, 64
 
@@ -46,14 +46,15 @@ class Allowance:
         self.run, self.examples, window = run, examples, examples.window
         budget = run.budget if run.budget and run.budget.is_limited else None
         self.is_strict, self.cpus = bool(budget), (budget.cpu,) * 2 if budget else _SMALL_CPUS
-        self.units = self.most = _SMALL_DEVICE
+        self.units, self.most = _SMALL_DEVICE, _SMALL_DEVICE * _SAFE_SHARES
         self.window = replace(window, hop=max(window.hop, window.length // 2, _USUAL_HOP))
         if budget:
             self.window, self.most = window, np.insert(np.array(budget.most, float), 1, np.inf)
             scale = max(float((self.most / _SMALL_DEVICE)[np.isfinite(self.most)].min()), 1)
             self.units = np.where(np.isfinite(self.most), self.most, scale * _SMALL_DEVICE)
         self._flash, self._cycles = (
-            price_list(cpu, FORM, what) for cpu, what in zip(self.cpus, Cost._fields, strict=True)
+            price_list(cpu, FORM, what, self.is_strict)
+            for cpu, what in zip(self.cpus, Cost._fields, strict=True)
         )
         self._sums = np.array(list(map(self._sum_cost, _SIZED_COUNTS)))
         self._items: dict[Term, frozenset[Item]] = {}
@@ -68,7 +69,8 @@ class Allowance:
         spreads = dict.fromkeys(range(count), Spread(tuple(1024 * SHARES - 512), True))
         forms = Forms(Judge(rule, 0, 1), spreads, Budget(self.cpus[0]), bool(self.run.detector))
         form = forms.unchecked()[0]
-        flash, cycles = (forms.bound(form, cpu)[n] for n, cpu in enumerate(self.cpus))
+        cost = forms.bound if self.is_strict else forms.estimate
+        flash, cycles = (cost(form, cpu)[n] for n, cpu in enumerate(self.cpus))
         return flash, stack_bytes(count), cycles / self.window.hop
 
     def _of_sum(self, count: int) -> Floats:
@@ -103,5 +105,4 @@ class Allowance:
         extra = self._of_items(self.items(term) - spending.items)
         shares = np.log1p((spending.step + extra) / self.units)
         price = _SHARE_PRICE * float(shares.sum()) + _NODE_PRICE * size(term.feature)
-        price += _KNOT_PRICE * (term.node.op in ("min", "max"))
         return price, bool((spending.used + extra <= self.most).all())

@@ -46,10 +46,10 @@ def _sweeps(language: Language, drawn: Derivations) -> list[Array]:
     for start in range(0, len(codons), _DECODED):
         rows = codons[start : start + _DECODED]
         for tree, own in zip(language.trees(rows), rows, strict=True):
-            if tree and len(columns := columns_in([tree])) == 1 and columns[0] not in sweeps:
-                sweeps |= {
-                    columns[0]: copies for copies in [language.sweep(tree, own)] if len(copies)
-                }
+            columns = columns_in([tree]) if tree else []
+            is_wanted = tree and len(columns) == 1 and columns[0] not in sweeps
+            if tree and is_wanted and len(copies := language.sweep(tree, own)):
+                sweeps[columns[0]] = copies
         if len(sweeps) == len(language.window.channels):
             break
     return list(sweeps.values())

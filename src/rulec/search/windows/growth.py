@@ -22,6 +22,7 @@ from rulec.search.windows.terms import Term
 
 _RIDGE = 2.0  # In nats, on the weight of a standardised feature.
 _FLOOR = 0.05  # Of a constant's loss. Far below it, a classifier has nothing left to learn.
+_TRUST_IN_A_CUT = 0.4  # Of its gain, much of which comes from singling out a few subjects.
 _DECISIVE = 0.25  # Of the loss.
 _MOST_CURVATURES = 6  # Each costs a product with every feature, so like contrasts share one.
 _BATCH = 128  # Candidates, whose squares then stay in the processor's cache.
@@ -132,6 +133,7 @@ class Growth:
 
     def _worth(self, spending: Spending, term: Term, gain: float) -> float:
         price, fits = self.allowance.price(term, spending)
+        gain *= _TRUST_IN_A_CUT if term.has_cut else 1
         is_allowed = fits or (gain > _DECISIVE and not self.allowance.is_strict)
         self.was_refused |= not is_allowed and gain > price
         is_new = all(term.node != choice.term.node for choice in self.stage.chosen)
@@ -158,12 +160,19 @@ class Growth:
             if best is None or best.worth <= 0 or len(self.path) > 3 * most:
                 self.is_done = True
                 return
+            self.is_done = self._separates()  # One more widens the margin, if the folds want that.
             weights = np.vstack([stage.weights, np.zeros(stage.weights.shape[1])])
             self._settle(stage._replace(chosen=(*stage.chosen, best), weights=weights), self.fit)
             while (spent := self._spent()) is not None:
                 chosen = self.stage.chosen[:spent] + self.stage.chosen[spent + 1 :]
                 weights = np.delete(self.stage.weights, spent + 1, axis=0)
                 self._settle(self.stage._replace(chosen=chosen, weights=weights), self.fit)
+
+    def _separates(self) -> bool:
+        """Whether every training window gets its class."""
+        answers = self.loss.outputs_of(self.fit.scores).argmax(axis=0)
+        truth = np.resize(self.split.train.target, len(answers))
+        return bool(self.split.train.n_classes and (answers == truth).all())
 
     def trial(self) -> Trial:
         """A stage's size is its number of features."""

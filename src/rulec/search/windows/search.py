@@ -10,7 +10,7 @@ import numpy as np
 from rulec.rule.windows import with_stride
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.front import front_of
-from rulec.search.stats.selection import Curve
+from rulec.search.stats.selection import Curve, SettledCurve
 from rulec.search.stats.splits import Split
 from rulec.search.windows.allowance import Allowance
 from rulec.search.windows.breeder import Breeder, stock_of
@@ -23,9 +23,12 @@ from rulec.threads import shared_map
 
 _MOST_FEATURES = 32, 64  # Without a budget, about a screen; and with one.
 _PROBE_FEATURES = 8  # Enough to tell whether varied copies help.
-_COPIES_EDGE = 1.05
-"""Of the held-out error. Copies win a near tie, since they help more the larger a rule grows."""
+_EDGE = 1.08
+"""Of the held-out error. Copies and a stride win a near tie, since they help more the larger a rule
+grows, and all the windows bear a larger one than a fold's."""
 _FRONT_GROWTH = 1.25  # From one point of the front to the next.
+_ALL_WINDOWS_GROWTH = 1.2
+_SOLVED = 0.02  # Of a constant's wrong windows.
 _LEAST_FRONT = 4
 _STRIDES, _LEAST_TAKEN = (4, 5, 3, 2), 16  # The first that divides the hop and leaves so many.
 
@@ -70,12 +73,19 @@ class WindowSearch:
         shared_map(lambda growth: growth.grow(most, should_stop), growths)
 
     def _curve(self, rival: _Rival) -> Curve:
-        return Curve([fold.trial() for fold in rival.folds], self.run.plan.feature_penalty)
+        """Where hardly a window is wrong, more features would only add confidence."""
+        curve = Curve([fold.trial() for fold in rival.folds], self.run.plan.feature_penalty)
+        errors = {n: curve.units.mean(curve.errors(n)) for n in curve.sizes.tolist()}
+        if not self.run.data.n_classes or errors[curve.chosen] > _SOLVED * errors[0]:
+            return curve
+        size = next(n for n, error in errors.items() if error <= errors[curve.chosen])
+        return SettledCurve(curve.trials, curve.penalty, size)
 
     def _cost(self, rival: _Rival) -> float:
         curve = self._curve(rival)
         costs = curve.penalty.costs(curve.means, curve.sizes, float(curve.means[0]))
-        return float(costs.min()) - math.log(_COPIES_EDGE) * (rival.n_sets > 1)
+        n_edges = (rival.n_sets > 1) + (rival.workshop.examples.window.stride > 1)
+        return float(costs.min()) - math.log(_EDGE) * n_edges
 
     def _stride(self, rival: _Rival) -> int:
         """More than one only if cycles hold the rule back."""
@@ -112,8 +122,9 @@ class WindowSearch:
         whole = max([whole, *folds * self.monitor.was_cut_short], key=lambda g: len(g.stage.chosen))
         for stage in whole.path:
             self.monitor.record(stage.error)
-        rules = rules_of(self._front(whole.path, curve.chosen), whole, workshop.data.signature)
-        chosen = sum(count <= curve.chosen for count in rules) - 1
+        wanted = int(curve.chosen * _ALL_WINDOWS_GROWTH)
+        rules = rules_of(self._front(whole.path, wanted), whole, workshop.data.signature)
+        chosen = sum(count <= wanted for count in rules) - 1
         return Outcome([Candidate(rule, count) for count, rule in rules.items()], chosen, curve)
 
     def _front(self, path: Sequence[Stage], chosen: int) -> dict[int, Stage]:

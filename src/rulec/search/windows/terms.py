@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
 from rulec.rule.digits import shortest_near
-from rulec.rule.node import Node
+from rulec.rule.node import Node, walk
+from rulec.rule.operators import ORDERINGS
 from rulec.rule.window_operators import can_be_scaled
 from rulec.rule.windows import scaled
 from rulec.search.windows.examples import Examples, Recipe
@@ -30,6 +32,12 @@ class Term:
     """The same, from -1 to 1."""
     mean: float
     deviation: float
+
+    @cached_property
+    def has_cut(self) -> bool:
+        """A test of a signal, or a bend in the feature."""
+        tests = (node.op in (*ORDERINGS, "crossings") for node in walk(self.node))
+        return self.node.op in ("min", "max") or any(tests)
 
 
 class Pool(NamedTuple):
