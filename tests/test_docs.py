@@ -10,6 +10,7 @@ import pytest
 from helpers import ROOT
 
 from rulec.rule.operators import OPERATORS
+from rulec.rule.window_operators import WINDOW_OPERATORS
 
 RUNNABLE = re.compile("^```(sh|python)$", re.MULTILINE)
 
@@ -24,6 +25,11 @@ def operator_table():
 
 def test_the_operator_reference_is_current():
     assert operator_table() in (ROOT / "docs/grammars.md").read_text(), operator_table()
+
+
+def test_every_window_operator_is_in_the_manual():
+    page = (ROOT / "docs/logs.md").read_text()
+    assert [name for name in WINDOW_OPERATORS if not re.search(rf"(?m)^\|.*`{name}\(", page)] == []
 
 
 PAGES = [
