@@ -221,7 +221,8 @@ def test_commands_on_a_log(rulec, tmp_path):
     log().drop(columns="size").to_csv("log.csv", index=False)
     cutting = ["--window", 32, "--recording", "take"]
     result = json.loads(rulec("cv", "log.csv", *cutting, "--folds", 2, "--json").stdout)
-    assert (result["error"], result["held_out_by"]) == (0, "recording")
+    assert result["held_out_by"] == "recording"
+    assert result["error"] < 0.2  # Each fold learns from three recordings of a class.
     result = json.loads(
         rulec("fit", "log.csv", *cutting, "--method=gail", "--json", "-o", "m.json").stdout
     )

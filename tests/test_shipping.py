@@ -180,6 +180,10 @@ def reviewed(tmp_path_factory):
     for name, model in {"wide": wide, "layers": layers, "plain": plain, "picks": picks}.items():
         write_export(model, folder / name, "int32", name == "picks", scores=name == "layers")
     write_export(wide, folder / "real", "float")
+    for kind in ("int32", "float"):
+        write_export(
+            storage.load(ROOT / "tests/models/more/version5.json"), folder / f"log_{kind}", kind
+        )
     return folder
 
 

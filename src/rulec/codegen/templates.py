@@ -36,6 +36,8 @@ def short_lines(source: str) -> str:
         if len(line) <= _WIDTH or code[0] == "#" or has_string:
             return line
         indent = " " * (len(line) - len(code) + 4)
+        if max(map(len, code.split())) + len(indent) > _WIDTH:  # A long run of nested calls.
+            line = re.sub(r"(\w\()(?=\w+\()", r"\1 ", line)
         return fill(
             line, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
         )

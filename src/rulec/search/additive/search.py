@@ -133,7 +133,9 @@ class SumSearch:
         return self._front(self._unrefitted(probe), _SKETCH_POINTS)
 
     def _unrefitted(self, growth: Growth) -> _Final:
-        curve = Curve(growth.curve.trials, growth.penalty, self.terms.limit.room())
+        curve = Curve(growth.curve.trials, growth.penalty, room := self.terms.limit.room())
+        if not self.plan.refits and is_near_law(curve):  # A refit would charge this itself.
+            curve = Curve(curve.trials, self.plan.law_penalty, room)
         return _Final(growth.folds[0].stepwise.stages, self._scorer(self.data), curve, curve.chosen)
 
     def outcome(self, probe: Growth | None = None) -> Outcome:
