@@ -1,5 +1,6 @@
 """Renders the files in templates/."""
 
+import re
 from functools import cache
 from textwrap import fill
 
