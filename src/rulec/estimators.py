@@ -37,6 +37,7 @@ from rulec.metrics import Metrics
 from rulec.model import LEAST_COMPILED_ROWS, Model, Point
 from rulec.options import METHODS, SETTINGS, Options, resolved
 from rulec.rule.rule import Rule
+from rulec.search.log import check_log_path, write_log
 from rulec.search.run import Monitor
 from rulec.search.stats.holdout import given_folds, of_windows
 from rulec.table.cases import cases_for, cases_for_fit
@@ -92,6 +93,8 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(np.empty(len(table)), y, sample_weight, groups)
         codes = None if groups is None else group_codes(cells_of(column_or_1d(groups)))
         options = self._options(cases)
+        if options.log is not None:
+            check_log_path(options.log)
         with Team(thread_count(options.n_jobs)):
             table, target = self._with_target(table, y, name)
             rows, notices = replace(table, weights=sample_weight), table.notices
@@ -115,7 +118,10 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
                 pairs = of_windows(pairs, rows, len(table))
             name = type(self.cv).__name__ if hasattr(self.cv, "split") else "the given splits"
             splitter = given_folds(data, pairs, name)
-        return self._adopt(fit(data, options, Monitor(warn=warnings.warn, tell=_warn), splitter))
+        self._adopt(fit(data, options, Monitor(warn=warnings.warn, tell=_warn), splitter))
+        if options.log is not None:
+            write_log(options.log, [self.model_.runs])
+        return self
 
     def _options(self, cases: Array | None) -> Options:
         given = {name: getattr(self, name) for name in SETTINGS}
@@ -266,6 +272,15 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
     def _checked_on(self, X: Any) -> Table:
         window, cases = self._fitted.signature.window, cases_in(X)
         return cases_for(cases, window) if window and cases is not None else self._matched(X)
+
+    def sympy(self) -> Any:
+        """The rule as a SymPy expression: its value, its score, a list of each class's scores, or
+        else its class's position in `classes_`."""
+        try:
+            from rulec.translate.symbolic import as_sympy
+        except ImportError:
+            raise RulecError("sympy() needs SymPy; install rulec with its `sympy` extra") from None
+        return as_sympy(self.rule_)
 
     def save(self, path: PathLike) -> None:
         storage.save(self._fitted, path)

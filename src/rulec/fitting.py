@@ -25,7 +25,7 @@ from rulec.jobs import working
 from rulec.limits import MAX_MODEL_BYTES
 from rulec.model import Model
 from rulec.native.compiler import find_compiler
-from rulec.options import SETTINGS, Options, resolved
+from rulec.options import LOSSES, SETTINGS, Options, resolved
 from rulec.rule.evaluate import predict
 from rulec.rule.monotone import is_proved
 from rulec.rule.parser import parse_rule
@@ -33,6 +33,7 @@ from rulec.rule.rule import Rule
 from rulec.scoring import scored_model
 from rulec.search.checkpoints import Checkpoints
 from rulec.search.constants import refitted
+from rulec.search.log import RunLog
 from rulec.search.methods import has_honest_folds, outcome_of
 from rulec.search.plan import N_FOLDS, WINDOWS, Plan
 from rulec.search.run import Monitor, Run
@@ -41,22 +42,25 @@ from rulec.search.stats.detector import Detector
 from rulec.search.stats.holdout import (
     LOG_NOTICE,
     MOST_SPLITS,
+    TRUTH_TABLE_NOTICE,
     is_found_to_be_a_log,
     is_held_in_blocks,
+    is_truth_table,
     splitter_for,
 )
 from rulec.search.stats.loss import loss_for
 from rulec.search.stats.predictions import shares_of
-from rulec.search.stats.splits import RandomFolds, Splitter
+from rulec.search.stats.splits import NoHoldout, RandomFolds, Splitter
 from rulec.search.stats.trial import training_error
+from rulec.search.stats.written_loss import written_loss
 from rulec.table.dataset import Dataset, Selection, build_dataset
 from rulec.table.table import Table
 from rulec.table.target import Target
 from rulec.table.window_data import build_window_dataset, measured
 from rulec.table.windows import Windows
-from rulec.threads import thread_count
+from rulec.threads import team_size, thread_count
 
-_NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume", "missing", "cv")
+_NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume", "missing", "cv", "log")
 Search = Callable[[Run], Model]
 
 
@@ -92,8 +96,9 @@ def fit(
     options, monitor = run.options, run.monitor
     held = None if validation is None else validation_rows(validation, data, monitor.tell)
     search = partial(_searched, validation=held, measures=measures)
-    monitor.checkpoints = Checkpoints(lambda: _identity(run, held), bool(options.resume))
-    if options.resume and not monitor.checkpoints.exist():
+    if not callable(options.loss):  # A function can be neither saved nor recognised.
+        monitor.checkpoints = Checkpoints(lambda: _identity(run, held), bool(options.resume))
+    if options.resume and (callable(options.loss) or not monitor.checkpoints.exist()):
         monitor.warn("no checkpoint matches this table and these settings, so the fit starts anew")
     with working(thread_count(options.n_jobs), options.scheduler):
         if options.time_limit is not None:
@@ -115,9 +120,17 @@ def run_of(
     detector = Detector.of(data, options)
     # Only a sum is sure to have an intercept, which takes the emphasis out of its scores again.
     emphasis = detector.emphasis(data) if detector and options.method == "additive" else None
-    loss = loss_for(data, options.loss, emphasis)
+    is_named = options.loss is None or options.loss in LOSSES
+    loss = loss_for(data, options.loss, emphasis) if is_named else written_loss(options.loss, data)
     seed, start = seed_of(options.random_state), _start(options.start, data)
-    holds_out = options.method != "classic" and not options.published
+    if options.no_holdout:
+        splitter = NoHoldout()
+    elif splitter is None and _is_free_to_fit_whole(data, options) and is_truth_table(data):
+        splitter = NoHoldout()
+        monitor.report(TRUTH_TABLE_NOTICE)
+    holds_out = not (
+        options.method == "classic" or options.published or isinstance(splitter, NoHoldout)
+    )
     is_found = holds_out and is_found_to_be_a_log(data, options.order)
     is_ordered = is_held_in_blocks(data, options.order, is_found)
     if is_found and splitter is None:
@@ -127,6 +140,14 @@ def run_of(
     plan = Plan(data, method, splitter, batch_numbers(data, is_ordered), emphasis)
     directions = directions_of(options.monotonic_cst, data.signature)
     return Run(plan, loss, options, seed, monitor, start, detector, directions)
+
+
+def _is_free_to_fit_whole(data: Dataset, options: Options) -> bool:
+    """Whether the user has asked for nothing that takes held-out rows."""
+    asked = (options.cv, options.recall, options.false_alarms, data.records.groups, data.windows)
+    return (
+        options.method == "ge" and options.order != "time" and all(each is None for each in asked)
+    )
 
 
 def _n_folds(cv: object) -> int:
@@ -145,7 +166,11 @@ def _searched(run: Run, validation: Dataset | None, measures: bool) -> Model:
         assessment = assessment._replace(estimates=None, held_out=None)
     model = scored_model(assessment, run.data, measures=measures)
     history = tuple(run.monitor.history)
-    return replace(model, history=history, held_out_by=held_out_by if assessment.estimates else "")
+    point, log = model.point, run.monitor.log
+    runs = (RunLog(log, run.seed, str(point.rule), *point[1:]),) if log else ()
+    return replace(
+        model, runs=runs, history=history, held_out_by=held_out_by if assessment.estimates else ""
+    )
 
 
 def _restart(search: Search, run: Run, index: int) -> Model | None:
@@ -160,6 +185,9 @@ def _best_restart(search: Search, run: Run) -> Model:
     """By the held-out estimate, or by the training error where the method makes none."""
     monitor, count = run.monitor, run.options.restarts or 1
     models: list[Model] = monitor.checkpoints.restored("restarts", list)
+    if run.options.time_limit and run.options.method == "ge":  # Each spends what it is given.
+        turns = -(-max(count - len(models), 1) // team_size())
+        run = run._replace(options=replace(run.options, time_limit=run.options.time_limit / turns))
     jobs = [partial(_restart, search, run, index) for index in range(len(models), count)]
     for model in filter(None, monitor.gather(jobs)):
         models.append(model)
@@ -167,7 +195,9 @@ def _best_restart(search: Search, run: Run) -> Model:
             monitor.checkpoints.offer("restarts", models)
         monitor.show(len(models) / count, f"restart {len(models)}")
     errors = [model.point.estimated_error or model.point.training_error for model in models]
-    best = models[int(np.argmin(errors))]
+    best = replace(
+        models[int(np.argmin(errors))], runs=tuple(own for each in models for own in each.runs)
+    )
     # The lowest of several estimates is partly luck, so their mean is reported.
     return best.with_estimates_times(mean(errors) / min(errors) if min(errors) else 1)
 
@@ -176,9 +206,11 @@ def _identity(run: Run, validation: Dataset | None) -> str:
     """A digest of everything that the rule depends on, rulec's own code included."""
     data, grammar = run.data, run.options.grammar
     settings = _settings(replace(run.options, time_limit=None), run)
-    text = grammar and next(iter(load_grammar(grammar).places.values())).text
+    text = grammar and load_grammar(grammar).text
     digest = hashlib.sha256(
-        repr((settings, text, data.signature, run.start, np.__version__)).encode()
+        repr(
+            (settings, run.options.log is None, text, data.signature, run.start, np.__version__)
+        ).encode()
     )
     arrays = [side for split in run.plan.splits() for side in (split.train.ids, split.held.ids)]
     for rows in [data] if validation is None else [data, validation]:
@@ -249,6 +281,8 @@ def _settings(options: Options, run: Run) -> dict[str, Any]:
         settings["class_weight"] = {str(k): float(w) for k, w in options.class_weight.items()}
     if window := run.data.signature.window:
         settings |= {"window": window.length, "hop": window.hop}
+    if callable(options.loss):
+        settings["loss"] = "a Python function"
     if options.time_limit == np.inf:
         settings["time_limit"] = None
     if run.detector:

@@ -63,6 +63,8 @@ class Model:
     """How rows were held out for the estimates."""
     checksum: str = field(default="", compare=False)
     """Of the file that it was loaded from."""
+    runs: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+    """What --log writes of each search. It is not saved."""
 
     @property
     def budget(self) -> Budget | None:

@@ -1,8 +1,10 @@
 """Every setting of a fit, declared once for the CLI and the estimators."""
 
+import re
 from dataclasses import dataclass, field, fields, replace
 from math import inf
 from numbers import Integral, Real
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from rulec.limits import MAX_CODONS, MAX_HOP, MAX_WINDOW
 METHODS = ("additive", "ge", "classic", "gail")
 ORDERS = ("auto", "time", "none")
 LOSSES = ("squared", "absolute", "huber", "poisson", "log")
+SELECTIONS = ("tournament", "lexicase")
 BUDGET_GRAMMAR, WINDOW_GRAMMAR = "units", "signals"
 
 
@@ -48,10 +51,10 @@ class Options:
     method: str | None = _setting("How to search.", str, choices=METHODS)
     grammar: str | Path | None = _setting(
         "A shipped grammar's name, or a .bnf file. Under a budget, additive takes units, and on "
-        "a log, signals.",
+        "a log, signals. ge takes formula, and for a law, laws.",
         str,
         additive="terms",
-        ge="formula",
+        ge=None,
         classic="classic",
     )
     max_nodes: int | None = _setting("The largest rule to return.", int, 1)
@@ -62,7 +65,9 @@ class Options:
     cpu: str | None = _setting(
         f"Whose bytes and cycles those are; {USUAL_CPU} unless set.", str, choices=CPUS
     )
-    time_limit: float | None = _setting("Seconds after which the search stops.", float, 0)
+    time_limit: float | None = _setting(
+        "Seconds after which the search stops; ge spends them.", float, 0
+    )
     random_state: Any = field(
         default=0, metadata={"setting": Setting("Fixes the rule.", object, flag="seed")}
     )
@@ -85,8 +90,16 @@ class Options:
         "Samples from one window to the next; half a window unless set.", int, 1, MAX_HOP
     )
     recording: str | None = _setting("The column that tells a log's recordings apart.", str)
-    loss: str | None = _setting(
-        "What a regression minimises.", str, choices=LOSSES, additive=None, ge=None, classic=None
+    no_holdout: bool = _setting("Fit every row, and make no estimate.", bool, ge=None)
+    log: str | Path | None = _setting(
+        "Write a CSV file with a row for each run and generation.", str, ge=None, classic=None
+    )
+    loss: Any = _setting(
+        f"What a regression minimises: {', '.join(LOSSES)}, or an expression of value and target.",
+        str,
+        additive=None,
+        ge=None,
+        classic=None,
     )
     positive: Any = _setting(
         "The class to detect; of two, the rarer unless set.", object, additive=None, ge=None
@@ -114,15 +127,16 @@ class Options:
         gail=None,
     )
     generations: int = _setting(
-        "The most generations; for additive, before each step.",
+        "Generations to run; for additive, the most before each step.",
         int,
         1,
         additive=None,
         ge=None,
         classic=2000,
     )
+    evaluations: int = _setting("Rules to score in all.", int, 10, ge=None)
     genome_length: int = _setting(
-        "Codons in a genome.", int, 2, MAX_CODONS, additive=28, ge=96, classic=200
+        "Codons in a genome.", int, 2, MAX_CODONS, additive=28, ge=None, classic=200
     )
     patience: int = _setting("Generations without progress before a restart.", int, 1, ge=10)
     start: Any = _setting(
@@ -130,14 +144,23 @@ class Options:
     )
     passes: int = _setting("How often a genome may be read through.", int, 1, 100, classic=2)
     selection_rate: float = _setting("The share kept intact.", float, 0, 1, classic=0.1)
+    selection: str | None = _setting("How parents are chosen.", str, choices=SELECTIONS, ge=None)
     tournament: int = _setting(
-        "Rivals for each parenthood: 10, or 4 in a population of up to 100.", int, 1, classic=None
+        "Rivals for each parenthood: 4, or for classic 10 in a population of over 100.",
+        int,
+        1,
+        ge=None,
+        classic=None,
+    )
+    crossover_rate: float = _setting(
+        "The share of children that are crossed.", float, 0, 1, ge=None
     )
     mutation_rate: float = _setting(
-        "The chance that a codon changes; for gail, that a new gene is a mutant.",
+        "The share of children that are mutated; for classic, of codons.",
         float,
         0,
         1,
+        ge=None,
         classic=0.05,
         gail=0.2,
     )
@@ -161,7 +184,7 @@ def resolved(options: Options) -> Options:
     _check_choice("method", method)
     values = {name: getattr(options, name) for name in SETTINGS}
     for name, setting in SETTINGS.items():
-        if values[name] is None or (name == "smooth" and not values[name]):
+        if values[name] is None or (name in ("smooth", "no_holdout") and not values[name]):
             values[name] = (setting.defaults or {}).get(method)
         elif setting.defaults and method not in setting.defaults:
             name = "a rising or a falling column" if name == "monotonic_cst" else name
@@ -180,6 +203,15 @@ def resolved(options: Options) -> Options:
         values |= _of_windows(options, method)
     elif given := [name for name in ("hop", "recording") if values[name] is not None]:
         raise RulecError(f"{given[0]} is for a log, so it needs a window")
+    _check_loss(values["loss"])
+    if options.selection == "lexicase" and options.tournament:
+        raise RulecError("lexicase selection holds no tournament, so it takes no tournament size")
+    if options.no_holdout and (options.cv, options.recall, options.false_alarms) != (None,) * 3:
+        raise RulecError(
+            "cv and a detector's threshold need held-out rows, and no_holdout has none"
+        )
+    if not isinstance(options.log, str | PathLike | None):
+        raise RulecError(f"log must be a file's path, not {options.log!r}")
     n_aims = sum(values[name] is not None for name in ("recall", "false_alarms"))
     if n_aims > 1:
         raise RulecError("one threshold can meet a recall or a rate of false alarms, not both")
@@ -202,8 +234,15 @@ def _of_windows(options: Options, method: str) -> dict[str, object]:
     return {**own, **({"grammar": WINDOW_GRAMMAR} if is_usual else {})}
 
 
-def _check_choice(name: str, value: object) -> None:
-    choices = SETTINGS[name].choices
+def _check_loss(loss: object) -> None:
+    """An expression is checked when it is parsed."""
+    is_expression = isinstance(loss, str) and re.search(r"\b(value|target)\b|[(*]", loss)
+    if not (loss is None or callable(loss) or is_expression):
+        _check_choice("loss", loss, LOSSES)
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...] = ()) -> None:
+    choices = choices or SETTINGS[name].choices
     if not isinstance(value, str) or value not in choices:
         hint = suggestion(str(value), choices) or f"; choose from {', '.join(choices)}"
         raise RulecError(f"unknown {name} {value!r}{hint}")

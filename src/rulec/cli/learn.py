@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -178,7 +179,21 @@ def _options(given: dict[str, Any]) -> Options:
     options = resolved(Options(**{name: given[name] for name in SETTINGS.keys() & given}))
     if (options.n_jobs or 0) > 0:  # polars reads this when it is imported.
         os.environ.setdefault("POLARS_MAX_THREADS", str(options.n_jobs))
+    if options.log is not None:
+        from rulec.search.log import check_log_path
+
+        check_log_path(options.log)
+        if given.get("output") and Path(given["output"]).resolve() == Path(options.log).resolve():
+            raise RulecError("the log and the model cannot be written to one file")
     return options
+
+
+def _write_log(options: Options, models: Iterable["Model"]) -> None:
+    from rulec.search.log import write_log
+
+    if options.log is not None:
+        write_log(options.log, [model.runs for model in models])
+        wrote(options.log)
 
 
 def print_model(model: "Model", as_json: bool, **extra: object) -> None:
@@ -269,7 +284,10 @@ def fit(data: str, **given: Any) -> None:
     if monitor.was_cut_short:
         cause = "Interrupted" if monitor.is_interrupted else "Out of time"
         notice(f"{cause}: this is the best rule so far.")
-    deliver(model, given, seconds=time.perf_counter() - started)
+    try:
+        deliver(model, given, seconds=time.perf_counter() - started)
+    finally:
+        _write_log(options, [model])
 
 
 @click.command()
@@ -320,3 +338,4 @@ def cv(data: str, folds: int, repeats: int, as_json: bool, **given: Any) -> None
         click.echo(f"Held-out error over {len(results)} folds: {text}.")
         click.echo(f"Always guessing: {error_text(baseline, task)}.")
         click.echo("\n".join([f"Median size: {nodes:g} nodes.", *lines, *metric_lines(metrics)]))
+    _write_log(options, (fold.model for fold in results))

@@ -12,7 +12,7 @@ from rulec.errors import UnfitError
 from rulec.rule.node import Node, is_truth
 from rulec.rule.operators import ATOM, COMPARISON, OPERATORS, PREFIX, SUM
 from rulec.rule.rule import Function
-from rulec.rule.writer import Writer, wrapped
+from rulec.rule.writer import Case, Writer, wrapped
 
 _LIBM_CALL = re.compile(rf"\b({'|'.join(LIBM)})\(")
 
@@ -71,13 +71,13 @@ class CWriter(Writer):
     def comment(self, text: str) -> str:
         return f"/* {comment_text(text)} */"
 
-    def branched(self, cases: list[tuple[Node | None, str]], notes: Sequence[str]) -> list[str]:
+    def branched(self, cases: list[Case], notes: Sequence[str]) -> list[str]:
         lines = []
-        for index, (condition, statement) in enumerate(cases):
+        for index, (condition, block) in enumerate(cases):
             test = "" if condition is None else f"if ({self.operand(condition, 't')}) "
             note = f" {self.comment(notes[index])}" if index < len(notes) else ""
             lines += wrapped(f"{'} else ' * (index > 0)}{test}{{{note}")
-            lines += (f"    {line}" for line in wrapped(statement))
+            lines += (f"    {line}" for statement in block for line in wrapped(statement))
         return [*lines, "}"]
 
     def converted(self, node: Node, kind: str) -> tuple[str, int]:

@@ -1,7 +1,10 @@
 """The search kernel's source, for the operators and functions that a grammar uses."""
 
+from itertools import product
 from math import factorial
 from typing import NamedTuple
+
+import numpy as np
 
 from rulec.codegen.expression import CWriter, Real
 from rulec.codegen.names import Names
@@ -9,7 +12,8 @@ from rulec.codegen.templates import render
 from rulec.grammar.tables import KINDS, LEAF_OPCODES, Tables
 from rulec.limits import MAX_CODONS, MAX_DEPTH
 from rulec.rule.node import Node
-from rulec.rule.operators import CHOICE, COMPARISON, OPERATORS, POWER
+from rulec.rule.operators import CHOICE, COMPARISON, OPERATORS, POWER, Operator
+from rulec.rule.rule import Function
 from rulec.rule.window_operators import WINDOW_OPERATORS
 
 LANES, SAMPLE, QUANTILES, BLOCK = 16, 32, 256, 512
@@ -51,6 +55,13 @@ LOSSES = {
         "sqrtf(e * (1 - e) + 1e-3f)", "-t * e / sqrtf(e * (1 - e) + 1e-3f)",
     ),
     "MISSES": KernelLoss("e = (v <= low[row]) | (v > high[row])", "v - v + e"),
+    # By reweighted least squares: the slope over the error stands in for the curvature.
+    "WRITTEN": KernelLoss(
+        "e = v - t, q = fabsf(e) > floor ? e : copysignf(floor, e), "
+        "h = (row_loss(t + 1.02f * q, t) - row_loss(t + 0.98f * q, t)) * unit / (0.08f * q * q)",
+        "(row_loss(v, t) - row_loss(t, t)) * unit",
+        "sqrtf(fabsf(h))", "e * copysignf(sqrtf(fabsf(h)), h)",
+    ),
 }  # fmt: skip
 
 _LANE = Real("float", "f", lambda name: f"lane_{name}")
@@ -62,13 +73,19 @@ _TAYLOR = {
 }
 
 
-def kernel_source(tables: Tables, with_slopes: bool) -> str:
-    writer = CWriter(_LANE, "user", tables.functions, Names())
+def kernel_source(tables: Tables, with_slopes: bool, written_loss: Function | None = None) -> str:
+    writer = CWriter(_LANE, "user", tables.functions, taken := Names())
     ops = [_op(call, writer) for call in tables.calls]
+    losses = {name: loss for name, loss in LOSSES.items() if written_loss or name != "WRITTEN"}
+    if written_loss:
+        own = CWriter(_LANE, "row", [written_loss], taken)
+        own.function_name(Node("call", name=written_loss.name))
+        writer.definitions += own.definitions
     constants = {
         "LANES": LANES, "SAMPLE": SAMPLE, "QUANTILES": QUANTILES, "BLOCK": BLOCK,
         "MAX_CODE": MAX_CODE, "MAX_TOKENS": 4 * MAX_CODE, "MAX_CODONS": MAX_CODONS,
         "MAX_DEPTH": MAX_DEPTH - 10, "MAX_FITTED": MAX_FITTED, "CACHE_ENTRIES": CACHE_ENTRIES,
+        "NAMES": 4 * (len(tables.assigned) // 4 + 1), "WORDS": 64,
         "MEMOS": 2048, "CHOICE": CHOICE, "COMPARISON": COMPARISON, "POWER": POWER,
     }  # fmt: skip
     for prefix, names in {
@@ -82,7 +99,8 @@ def kernel_source(tables: Tables, with_slopes: bool) -> str:
     return render(
         "kernel.c",
         ops=ops,
-        losses=LOSSES,
+        losses=losses,
+        has_statements=bool(tables.assigned),
         constants=constants,
         definitions=writer.definitions,
         taylor=_TAYLOR,
@@ -90,6 +108,19 @@ def kernel_source(tables: Tables, with_slopes: bool) -> str:
         fits=tables.has_constants,
         slopes=with_slopes,
     )
+
+
+def _on_bits(operator: Operator) -> str:
+    """From its truth table, if it makes only 0 and 1 of them. The compiler shortens it."""
+    cases = list(product((0, 1), repeat=operator.arity))
+    with np.errstate(all="ignore"):
+        results = [float(operator(case)) for case in cases]
+    terms = (
+        " & ".join("~" * (not bit) + letter for bit, letter in zip(case, "abc", strict=False))
+        for case, result in zip(cases, results, strict=True)
+        if result
+    )
+    return " | ".join(["0", *(f"({term})" for term in terms)]) * (set(results) <= {0, 1})
 
 
 def _op(call: Node, writer: CWriter) -> dict[str, object]:
@@ -113,6 +144,7 @@ def _op(call: Node, writer: CWriter) -> dict[str, object]:
     ]
     return {
         "name": name, "arity": len(takes), "operands": operands, "c": c, "slopes": slopes,
+        "bits": _on_bits(operator) if operator else "",
         "beside": beside, "pole": operator.pole if operator else -1,
         "compares": operator and operator.precedence == COMPARISON,
         "is_costly": "lane_" in c.replace("lane_fabs", ""),

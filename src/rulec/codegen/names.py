@@ -5,7 +5,7 @@ import unicodedata
 
 from rulec.errors import RulecError
 
-LIBM = "atan cos exp fabs log log10 pow sin sqrt tan tanh".split()  # noqa: SIM905
+LIBM = "acos asin atan atan2 cos exp fabs floor log log10 pow sin sqrt tan tanh".split()  # noqa: SIM905
 # Keywords of C and C++, lower-case macros of common compilers, and what the templates use.
 _RESERVED = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t

@@ -11,7 +11,7 @@ from rulec.grammar.bnf import Grammar
 from rulec.grammar.linear import LINEAR, with_linear_spelled_out
 from rulec.grammar.spelling import MARK, Speller, Spelling, symbol_index
 from rulec.limits import MAX_CODONS
-from rulec.rule.lexer import Lexeme, lex
+from rulec.rule.lexer import ASSIGNMENTS, NAME, Lexeme, lex
 from rulec.rule.node import Node, missing
 from rulec.rule.parser import Parser
 from rulec.rule.scope import Scope, subscript
@@ -77,6 +77,7 @@ def bind(
             raise parser.unexpected("the end of the line")
     builtins = {"const": [FITTED], **builtins}
     speller = Speller(grammar, scope.signature, builtins, count)
+    scope.variables = _variables(speller, scope)
     productions: dict[int, list[Production]] = {}
     pending = [0]
     while pending:
@@ -105,9 +106,31 @@ def bind(
     return BoundGrammar(grammar.name, speller.names, usable, least, scope, _unreachable(grammar))
 
 
+def _variables(speller: Speller, scope: Scope) -> set[str]:
+    """The names that sentences assign to, directly or as the words of a symbol."""
+    names: set[str] = set()
+    for spelling in (each for group in speller.spellings.values() for each in group):
+        for mark, name in re.findall(
+            rf"(?:({MARK})|(?<![\w.])({NAME}))\s*+[-+]?=(?!=)", spelling.text
+        ):
+            words = speller.words(symbol_index(mark)) if mark and scope.knows_columns else [name]
+            names.update(filter(scope.is_assignable, words or ()))
+    return names - {""}
+
+
+def _lists_functions(speller: Speller, symbol: int, scope: Scope) -> bool:
+    """Such a word as floor may name both a function and something of the table's."""
+    words = [spelling.text for spelling in speller.spellings[symbol]]
+    if not all(map(scope.callee, words)):
+        return False
+    texts = (each.text for group in speller.spellings.values() for each in group)
+    calls = (call for text in texts for call in re.findall(rf"({MARK})\s*\(", text))
+    return not all(map(scope.is_taken, words)) or symbol in map(symbol_index, calls)
+
+
 def _productions(speller: Speller, symbol: int, scope: Scope) -> list[Production]:
     spellings = speller.spellings[symbol]
-    lists_functions = all(scope.callee(spelling.text) for spelling in spellings)
+    lists_functions = _lists_functions(speller, symbol, scope)
     productions, errors = [], []
     for spelling in spellings:
         try:
@@ -142,8 +165,8 @@ def _items(
 
 
 def _resolved(lexemes: list[Lexeme], scope: Scope, lists_functions: bool) -> Iterator[Lexeme]:
-    """Lexemes with columns, classes and category tests as leaves. Other names are functions,
-    or are followed by the `=` that assigns to them."""
+    """Lexemes with columns, classes and category tests as leaves. Other names are functions
+    or variables."""
     rest = lexemes[::-1]
     while rest:
         word = rest.pop()
@@ -151,8 +174,10 @@ def _resolved(lexemes: list[Lexeme], scope: Scope, lists_functions: bool) -> Ite
         length, node = 0, None
         if word.kind == "name" and word.text == "return":
             continue
-        if word.kind == "name" and ahead[0].is_symbol("=") and scope.is_assignable(word.text):
-            yield from (word, rest.pop())
+        is_assigned = ahead[0].is_symbol(*ASSIGNMENTS) and scope.is_assignable(word.text)
+        is_read = scope.is_variable(word.text) and not ahead[0].is_symbol("(")
+        if word.kind == "name" and (is_assigned or is_read) and not lists_functions:
+            yield word._replace(kind="variable")
             continue
         if word.text == "missing" and ahead[0].is_symbol("(") and ahead[2].is_symbol(")"):
             length, node = 3, missing(scope.leaf(ahead[1]).column)
@@ -161,7 +186,7 @@ def _resolved(lexemes: list[Lexeme], scope: Scope, lists_functions: bool) -> Ite
                 raise scope.unknown_function(word)
         elif word.kind == "indexed" and word.text[0] == "c":
             node = FITTED._replace(slot=subscript(word) + 1)
-        elif word.kind == "name" and scope.callee(word.text) and word.text not in scope.columns:
+        elif word.kind == "name" and scope.callee(word.text) and not scope.is_taken(word.text):
             pass
         elif word.kind not in ("symbol", "number") and not lists_functions:
             node = scope.leaf(word)

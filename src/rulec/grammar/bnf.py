@@ -1,21 +1,23 @@
 """.bnf text to productions. What the terminals mean is decided later, against a table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from rulec.errors import Place, RulecError, SourceError, suggestion
 from rulec.files import decode, read_bytes, shipped
+from rulec.grammar.ebnf import Item, expanded
 from rulec.limits import MAX_SOURCE_CHARACTERS
 
 _BNF = r"""
-start: (definition | FUNCTION | SPACE)*
+start: (EBNF | definition | FUNCTION | SPACE)*
 definition: HEAD (SYMBOL | QUOTED | COLUMN | BARE | BAR | SPACE)*
 
 HEAD.4: /<\w[\w\-.' ]{0,200}>[ \t\n]*::=/
+EBNF.4: /^%ebnf\b/m
 FUNCTION.4: /^[ \t]*def[ \t][^\n]*/m
 SYMBOL.3: /<\w[\w\-.']{0,200}( [\w\-]{1,200}){0,9}>/
 QUOTED.3: /"([^"\\\n]|\\.)*"|'([^'\\\n]|\\.)*'/
@@ -25,13 +27,6 @@ BAR: "|"
 SPACE: /[^\S\n]+|\n/
 %ignore /#[^\n]*/
 """
-
-
-class Item(NamedTuple):
-    kind: str
-    """symbol (a non-terminal), quoted, or bare (spaces included)."""
-    text: str
-    place: Place
 
 
 Alternative = list[Item]
@@ -46,6 +41,12 @@ class Grammar:
     places: dict[str, Place]
     functions: list[Item]
     is_shipped: bool = False
+    is_extended: bool = False
+    """Whether it was read as EBNF."""
+
+    @property
+    def text(self) -> str:
+        return next(iter(self.places.values())).text
 
 
 def shipped_grammars() -> dict[str, Path]:
@@ -74,7 +75,9 @@ def _parser() -> Lark:
     return Lark(_BNF, parser="lalr", lexer="basic")
 
 
-def parse_grammar(text: str, name: str, is_shipped: bool = False) -> Grammar:
+def parse_grammar(
+    text: str, name: str, is_shipped: bool = False, is_extended: bool = False
+) -> Grammar:
     if len(text) > MAX_SOURCE_CHARACTERS:
         raise RulecError(f"{name} is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -87,13 +90,26 @@ def parse_grammar(text: str, name: str, is_shipped: bool = False) -> Grammar:
         is_quote = text[offset : offset + 1] in ('"', "'", "`")
         message = "this quote is never closed" if is_quote else "expected `<symbol> ::= ...` here"
         raise SourceError(start.shifted(offset), message) from None
-    grammar = Grammar(name, {}, {}, [], is_shipped)
+    tokens = list(tree.scan_values(lambda token: True))
+    is_extended |= any(token.type == "EBNF" for token in tokens)
+    quotes_brackets = any(token.type == "QUOTED" and token[1:-1] == "(" for token in tokens)
+    grammar = Grammar(name, {}, {}, [], is_shipped, is_extended)
+
+    def define(place: Place, body_of: Callable[[Item], list[Item]]) -> Item:
+        own = Item("symbol", f"{symbol} ({len(grammar.places)})", place)
+        grammar.places[own.text] = place
+        grammar.alternatives[own.text] = _alternatives(own, body_of(own))
+        return own
+
     for child in tree.children:
         if isinstance(child, Tree):
-            head, *body = (token for token in child.children if isinstance(token, Token))
-            symbol = head[1 : head.index(">")].strip()
-            grammar.places.setdefault(symbol, start.shifted(head.start_pos or 0))
-            grammar.alternatives.setdefault(symbol, []).extend(_alternatives(head, body, start))
+            head, *body = (_item(each, start) for each in child.children if isinstance(each, Token))
+            symbol = head.text
+            grammar.places.setdefault(symbol, head.place)
+            known = grammar.alternatives.setdefault(symbol, [])
+            known += _alternatives(
+                head, expanded(body, define, quotes_brackets) if is_extended else body
+            )
         elif child.type == "FUNCTION":
             grammar.functions.append(_item(child, start))
     if not grammar.alternatives:
@@ -105,29 +121,36 @@ def _item(token: Token, start: Place) -> Item:
     place = start.shifted(token.start_pos or 0)
     if token.type in ("SYMBOL", "QUOTED"):
         return Item(token.type.lower(), token[1:-1], place)
+    if token.type == "HEAD":
+        return Item("symbol", token[1 : token.index(">")].strip(), place)
     if token.type == "BARE" and "::=" in token:
         raise SourceError(place, "the name before ::= must be in angle brackets, as <name>")
-    return Item("bare", str(token), place)
+    return Item("bar" if token.type == "BAR" else "bare", str(token), place)
 
 
-def _alternatives(head: Token, body: list[Token], start: Place) -> list[Alternative]:
+def _is_space(item: Item) -> bool:
+    return item.kind == "bare" and item.text.isspace()
+
+
+def _alternatives(head: Item, body: list[Item]) -> list[Alternative]:
     alternatives: list[Alternative] = []
     current: Alternative = []
     opener = head
-    for token in [*body, None]:
-        if token is not None and token.type != "BAR":
-            if current or token.type != "SPACE":
-                current.append(_item(token, start))
+    for item in [*body, None]:
+        if item is not None and item.kind != "bar":
+            if current or not _is_space(item):
+                current.append(item)
             continue
-        while current and current[-1].kind == "bare" and current[-1].text.isspace():
+        while current and _is_space(current[-1]):
             current.pop()
         # A bar may lead the first alternative, or both end one line and begin the next.
         if current:
             alternatives.append(current)
-        elif token is None or (opener is not head and token.line == opener.line):
+        elif item is None or (
+            opener is not head
+            and "\n" not in item.place.text[opener.place.offset : item.place.offset]
+        ):
             hint = 'write "" for an empty one, and "|" for the bar itself'
-            raise SourceError(
-                start.shifted(opener.start_pos or 0), f"no alternative follows; {hint}"
-            )
-        current, opener = [], token or opener
+            raise SourceError(opener.place, f"no alternative follows; {hint}")
+        current, opener = [], item or opener
     return alternatives

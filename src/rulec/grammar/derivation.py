@@ -6,8 +6,18 @@ from typing import NamedTuple
 
 from rulec.grammar.binding import FITTED, BoundGrammar
 from rulec.rule.lexer import Lexeme
-from rulec.rule.node import Node
-from rulec.rule.operators import ATOM, CHOICE, INFIX, OPERATORS, OR, PREFIX, PREFIXES
+from rulec.rule.node import Node, walk
+from rulec.rule.operators import (
+    ATOM,
+    CHOICE,
+    INFIX,
+    OPERATORS,
+    OR,
+    POWER,
+    PREFIX,
+    PREFIXES,
+    binding_power,
+)
 from rulec.rule.text import number_text
 
 Word = Hashable
@@ -24,10 +34,13 @@ def _words(
     lexemes: list[int | Lexeme], grammar: BoundGrammar, has_else: bool
 ) -> Iterator[int | Word]:
     """A production without what has no bearing on the expression, such as `value =` and `;`."""
-    items = iter(lexemes)
-    for item in items:
+    for before, item in zip([0, *lexemes], lexemes, strict=False):
         if isinstance(item, int):
             yield item
+        elif item.kind == "variable" or (
+            isinstance(before, Lexeme) and before.kind == "variable" and item.is_symbol("=")
+        ):
+            continue
         elif item.is_symbol("if") and not has_else:
             yield ("call", Node("if"))
         elif item.node:
@@ -36,8 +49,6 @@ def _words(
             yield from item.text
         elif item.kind == "name" and (callee := grammar.scope.callee(item.text)):
             yield ("call", callee[0])
-        elif item.kind == "name":
-            next(items)
         elif operator := INFIX.get(item.text) or PREFIXES.get(item.text):
             yield operator.symbol or operator.name
         elif item.text not in (";", "then", "{", "}"):
@@ -47,17 +58,20 @@ def _words(
 class _Speller:
     """Writes an expression with the words that the grammar has."""
 
-    def __init__(self, known: set[Word], brackets: int) -> None:
+    def __init__(self, known: set[Word], brackets: int, has_trailing_if: bool) -> None:
         """Operators of precedence `brackets` and above always get brackets."""
-        self.known, self.brackets = known, brackets
+        self.known, self.brackets, self.has_trailing_if = known, brackets, has_trailing_if
 
     def __call__(self, node: Node, at_least: int = CHOICE) -> list[Word]:
         if not node.args or node in self.known:
             return [node]
         operator = OPERATORS.get(node.op)
         symbol = operator and (operator.symbol or operator.name)
-        level = operator.precedence if operator else ATOM
-        if node.op == "if" and "if" in self.known:
+        level = binding_power(operator) if operator else ATOM
+        if node.op == "if" and self.has_trailing_if:
+            test, yes, no = map(self, node.args, (OR, OR, CHOICE))
+            words = [*yes, "if", *test, "else", *no]
+        elif node.op == "if" and "if" in self.known:
             test, yes, no = map(self, node.args)
             words = [
                 "if",
@@ -74,7 +88,8 @@ class _Speller:
         elif level == CHOICE:
             words = [*self(node.args[0], OR), "?", *self(node.args[1]), ":", *self(node.args[2])]
         else:
-            words = [*self(node.args[0], level), symbol, *self(node.args[1], level + 1)]
+            left = level + (level == POWER)
+            words = [*self(node.args[0], left), symbol, *self(node.args[1], level + 1)]
         return ["(", *words, ")"] if level < at_least or level >= self.brackets else words
 
 
@@ -112,11 +127,13 @@ def derivations(root: Node, grammar: BoundGrammar) -> Iterator[list[Choice]]:
         for symbol, productions in grammar.productions.items()
     }
     known: set[Word] = {word for group in bodies.values() for body in group for word in body}
-    for brackets in (ATOM + 1, OPERATORS["add"].precedence, OR):
-        if found := _parse(bodies, _lattice(_Speller(known, brackets)(root), known), ()):
-            yield found
-    if found := _parse(bodies, _lattice(_Speller(known, ATOM + 1)(root), known), ("(", ")")):
-        yield found
+    styles = [(brackets, ()) for brackets in (ATOM + 1, OPERATORS["add"].precedence, OR)]
+    has_choice = has_else and any(node.op == "if" for node in walk(root))
+    for brackets, optional in [*styles, (ATOM + 1, ("(", ")"))]:
+        for has_trailing_if in (False, True)[: 1 + has_choice]:
+            words = _Speller(known, brackets, has_trailing_if)(root)
+            if found := _parse(bodies, _lattice(words, known), optional):
+                yield found
 
 
 def _parse(

@@ -22,5 +22,5 @@ def with_linear_spelled_out(grammar: Grammar) -> Grammar:
     """For a method that evolves which columns a sum has, as it does all else."""
     if not uses_linear(grammar):
         return grammar
-    text = next(iter(grammar.places.values())).text
-    return parse_grammar(text + _SPELLED_OUT, grammar.name, grammar.is_shipped)
+    whole = grammar.text + _SPELLED_OUT
+    return parse_grammar(whole, grammar.name, grammar.is_shipped, grammar.is_extended)

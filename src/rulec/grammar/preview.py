@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from rulec.errors import SourceError
 from rulec.grammar.binding import BoundGrammar, bind
-from rulec.grammar.bnf import load_grammar
-from rulec.grammar.sentences import Sampler, check
+from rulec.grammar.bnf import Grammar, load_grammar
+from rulec.grammar.sentences import Sampler, checked
 from rulec.limits import MAX_COLUMNS
 from rulec.rule.lexer import Lexeme
 from rulec.rule.node import Node, apply, feature, is_category, label
@@ -74,24 +75,29 @@ def bind_without_data(name: str) -> BoundGrammar:
     counts = {"dataset_n_vars": _STAND_INS, "dataset_n_is": 2, "dataset_n_os": 2}
     grammar = load_grammar(name)
 
-    def bound(has_windows: bool) -> BoundGrammar:
+    def bound(reading: Grammar, has_windows: bool, knows_columns: bool) -> BoundGrammar:
         scope = _OpenScope(Signature(features, "target", ("first", "second")))
-        scope.has_windows = has_windows
+        scope.has_windows, scope.knows_columns = has_windows, knows_columns
         vector = {"vector": [apply("magnitude", *numeric[:3])]} if has_windows else {}
-        check(own := bind(grammar, scope, {**builtins, **vector}, counts.get))
-        return own
+        return bind(reading, scope, {**builtins, **vector}, counts.get)
 
-    # Such names as mean and energy may be a table's columns, or a grammar's own functions.
-    text = re.sub("#.*", "", next(iter(grammar.places.values())).text)
-    try:
-        return bound(False)
-    except SourceError:
-        if not set(re.findall(r"\w+", text)) & WINDOW_OPERATORS.keys():
-            raise
-    return bound(True)
+    # Such names as mean and energy may be a table's columns, or a grammar's own functions. And
+    # `<v> = <e>` may compare, or assign.
+    words = set(re.findall(r"\w+", re.sub("#.*", "", grammar.text)))
+    errors = []
+    for has_windows in (False, True) if words & WINDOW_OPERATORS.keys() else (False,):
+        for assigns in (False, True):
+            try:
+                return checked(
+                    grammar, partial(bound, has_windows=has_windows, knows_columns=assigns)
+                )
+            except SourceError as error:
+                errors.append(error)
+    raise errors[-1]
 
 
 def sample_texts(grammar: BoundGrammar, count: int, seed: int) -> Iterator[str]:
     writer = TextWriter(grammar.scope.signature)
-    for step in Sampler(grammar, seed).samples(count):
-        yield "\n".join(writer.statement(step)) if step.name else writer.expression(step.value)
+    for steps in Sampler(grammar, seed).samples(count):
+        lines = (line for step in steps for line in writer.statement(step))
+        yield "\n".join(lines) if steps[0].name else writer.expression(steps[0].value)

@@ -1,15 +1,19 @@
 """Sample sentences, and the check that every production can be part of a valid rule."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from random import Random
 
-from rulec.errors import SourceError
-from rulec.grammar.binding import BoundGrammar, Production
+from rulec.errors import RulecError, SourceError
+from rulec.grammar.binding import FITTED, BoundGrammar, Production
+from rulec.grammar.bnf import Grammar, parse_grammar
 from rulec.rule.lexer import Lexeme
 from rulec.rule.node import Node, const, named, rewrite, walk
 from rulec.rule.parser import Parser
-from rulec.rule.rule import Step
+from rulec.rule.rule import Rule, Step
+from rulec.rule.simplify import inlined
 
 _TRIES = 40
 
@@ -39,35 +43,67 @@ class Sampler:
             pending += [(x, level + 1 if i == onward else -1) for i, x in enumerate(items)][::-1]
         return lexemes
 
-    def samples(self, count: int) -> Iterator[Step]:
+    def samples(self, count: int) -> Iterator[list[Step]]:
+        """With fitted constants as the names `c` or `c[i]`."""
         for _ in range(count * _TRIES):
+            lexemes = self.derive([], [], self.random.randint(8, 40))
             try:
-                yield parse_sentence(self.derive([], [], self.random.randint(8, 40)), self.grammar)
+                steps = parse_sentence(lexemes, self.grammar)
             except SourceError:
                 continue
+            yield [step.mapped(lambda root: rewrite(root, _shown)) for step in steps]
             if not (count := count - 1):
                 return
 
+    def expressions(self, count: int) -> Iterator[Node]:
+        """Each sample's answer, as one expression."""
+        for steps in self.samples(count):
+            with suppress(RulecError):
+                rule = Rule(self.grammar.scope.signature, tuple(steps))
+                yield inlined(rule, expand_calls=False)[steps[-1].name]
 
-def parse_sentence(lexemes: list[Lexeme], grammar: BoundGrammar) -> Step:
-    """The sentence's one statement, with fitted constants as the names `c` or `c[i]`."""
+
+def _shown(node: Node) -> Node:
+    if node.op == FITTED.op:
+        return named(f"c{node.slot - 1}" if node.slot else "c")
+    return const(0) if node.op == "block" else node
+
+
+def parse_sentence(
+    lexemes: list[Lexeme], grammar: BoundGrammar, reads_anything: bool = False
+) -> list[Step]:
     end = lexemes[-1].place if lexemes else grammar.productions[0][0].place
     parser = Parser(_with_whole_numbers(lexemes), grammar.scope, end)
-    step = parser.statement()
-    if parser.peek().kind != "end":
-        raise parser.unexpected("an operator or the end of the rule")
-    if step.guard is not None or step.adds or any(n.op == "name" for n in walk(step.value)):
-        raise SourceError(end, "a rule must be one expression, or one if chain with a final else")
-    for node in walk(step.value):
+    parser.reads_anything = reads_anything
+    steps = parser.statements()
+    while parser.peek().kind != "end":
+        steps = parser.followed(steps)
+    parser.check_answer(steps)
+    for node in (node for step in steps for root in step.expressions for node in walk(root)):
         if any(arg.op == "label" for arg in node.args[: 1 if node.op == "if" else None]):
             raise SourceError(end, "a class can be an outcome, but not an operand")
+    return steps
 
-    def shown(node: Node) -> Node:
-        if node.op == "fitted":
-            return named(f"c{node.slot - 1}" if node.slot else "c")
-        return const(0) if node.op == "block" else node
 
-    return step._replace(value=rewrite(step.value, shown))
+def sentence_of(
+    codons: Sequence[int], values: Sequence[float], grammar: BoundGrammar
+) -> list[Step]:
+    """The statements of a genome that the kernel has steered, and whose constants have these
+    `values`. Each has its codon, plus one, as `slot`."""
+    lexemes, read = [], 0
+    shared: dict[int, int] = {}
+    pending: list[int | Lexeme] = [0]
+    while pending:
+        if isinstance(item := pending.pop(), int):
+            choices = grammar.productions[item]
+            pending += choices[codons[read] % len(choices)].items[::-1]
+            read += 1
+        elif item.node and item.node.op == FITTED.op:
+            slot = shared.setdefault(item.node.slot, read) if item.node.slot else read
+            lexemes.append(item._replace(node=const(values[slot - 1])._replace(slot=slot)))
+        else:
+            lexemes.append(item)
+    return parse_sentence(lexemes, grammar)
 
 
 def _with_whole_numbers(lexemes: list[Lexeme]) -> list[Lexeme]:
@@ -82,6 +118,33 @@ def _with_whole_numbers(lexemes: list[Lexeme]) -> list[Lexeme]:
         else:
             joined.append(lexeme)
     return joined
+
+
+def checked(grammar: Grammar, bind: Callable[[Grammar], BoundGrammar]) -> BoundGrammar:
+    """As plain BNF if it is valid so, and else as EBNF."""
+
+    def valid(reading: Grammar) -> BoundGrammar:
+        check(bound := bind(reading))
+        return bound
+
+    other = grammar
+    with suppress(SourceError):
+        other = parse_grammar(grammar.text, grammar.name, grammar.is_shipped, is_extended=True)
+    if len(other.alternatives) == len(grammar.alternatives):
+        return valid(grammar)
+    try:
+        bound = valid(grammar)
+    except SourceError as error:
+        try:
+            return valid(other)
+        except SourceError as extended:  # A wrong word fails both, and EBNF's signs only BNF.
+            raise extended from error
+    with suppress(SourceError):
+        valid(other)
+        place = next(p for name, p in other.places.items() if name not in grammar.places)
+        doubt = place.explain("this is read as plain BNF; for EBNF, begin the file with %ebnf")
+        return replace(bound, warnings=[*bound.warnings, doubt])
+    return bound
 
 
 def check(grammar: BoundGrammar) -> None:
@@ -112,6 +175,9 @@ def check(grammar: BoundGrammar) -> None:
         is_own, _, production, error = max(failures, key=lambda failure: failure[1::-1])
         message = f"this alternative cannot be part of a valid rule: {error.message}"
         raise SourceError(error.place if is_own else production.place, message)
+    if grammar.scope.variables and not next(sampler.samples(5), None):
+        message = "its sentences read a name before they give it a value"
+        raise SourceError(grammar.productions[0][0].place, message)
 
 
 def _shape(production: Production) -> tuple[object, ...]:
@@ -146,7 +212,8 @@ def _failure(
             path.append(through)
             detours -= 1
         try:
-            parse_sentence(sampler.derive(path[::-1], symbols[::-1], attempt // 4), sampler.grammar)
+            lexemes = sampler.derive(path[::-1], symbols[::-1], attempt // 4)
+            parse_sentence(lexemes, sampler.grammar, reads_anything=True)
         except SourceError as error:
             errors.append(error)
         else:

@@ -11,7 +11,8 @@ from itertools import product
 from typing import NamedTuple
 
 from rulec.errors import Place, SourceError, suggestion
-from rulec.grammar.bnf import Alternative, Grammar, Item
+from rulec.grammar.bnf import Alternative, Grammar
+from rulec.grammar.ebnf import Item
 from rulec.limits import MAX_PRODUCTIONS
 from rulec.rule.lexer import COLUMN, KEYWORDS, STRING, quote, unquote
 from rulec.rule.signature import Signature

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,17 +13,19 @@ import numpy as np
 from rulec.arrays import Array
 from rulec.errors import SourceError
 from rulec.grammar.binding import FITTED, BoundGrammar, Production, is_fitted
-from rulec.limits import MAX_CODONS
+from rulec.limits import MAX_CODONS, MAX_VARIABLES
 from rulec.rule.lexer import Lexeme
 from rulec.rule.node import Node, size
 from rulec.rule.operators import COMPARISON, INFIX, OPERATORS, POWER, PREFIXES, binding_power
 from rulec.rule.rule import Function
 
 _PUNCTUATION = {
-    "(": "OPEN", ")": "CLOSE", "{": "OPEN", "}": "CLOSE", ",": "COMMA", ".": "POINT",
+    "(": "OPEN", ")": "CLOSE", "{": "BEGIN", "}": "FINISH", ",": "COMMA", ".": "POINT",
     "?": "QUESTION", ":": "COLON", ";": "SEMICOLON", "if": "IF", "then": "THEN", "else": "ELSE",
 }  # fmt: skip
-KINDS: tuple[str, ...] = ("END", "LITERAL", "INPUT", "FITTED", "DIGITS", "CALL", "SIGN", "ASSIGN")
+_UPDATES = {"+=": "add", "-=": "sub"}
+KINDS: tuple[str, ...] = ("END", "LITERAL", "INPUT", "FITTED", "DIGITS", "CALL", "SIGN")
+KINDS += ("VARIABLE", "UPDATE")
 KINDS += tuple(dict.fromkeys(_PUNCTUATION.values()))
 LEAF_OPCODES = ("LITERAL", "INPUT", "FITTED")
 _CONSTANT_NATS = 1.5  # What choosing a fitted constant's value is taken to cost.
@@ -67,6 +69,8 @@ class Tables:
     """For each symbol, whether its codon places a fitted constant. Index -1 is False."""
     is_recursive: Array
     """Likewise, whether it can hold itself, directly or through one other symbol."""
+    twins: Array
+    """For each production, the next of its symbol that holds the same symbols, or itself."""
     grammar: BoundGrammar
 
     @cached_property
@@ -85,7 +89,8 @@ class _Builder:
         self.scope = grammar.scope
         self.inputs: dict[Node, int] = {}
         self.tokens: dict[Token, int] = {(0, KINDS.index("END"), 0, 0, 0, 0, 0): 0}
-        self.assigned: set[str] = set()
+        self.assigned: dict[str, int] = {}
+        """From one, since zero stands for an expression alone."""
         # Sorted, so that grammars with the same operators share one compiled kernel.
         used = {Node("if"), *(call for lexeme in grammar.lexemes() for call in self._calls(lexeme))}
         self.calls = sorted(used)
@@ -93,6 +98,8 @@ class _Builder:
     def _calls(self, lexeme: Lexeme) -> Iterator[Node]:
         if lexeme.kind == "name" and (callee := self.scope.callee(lexeme.text)):
             yield callee[0]
+        elif lexeme.is_symbol(*_UPDATES):
+            yield Node(_UPDATES[lexeme.text])
         elif lexeme.kind == "symbol":
             spellings = (INFIX, PREFIXES, {"not": OPERATORS["not"]})
             yield from (Node(each[lexeme.text].name) for each in spellings if lexeme.text in each)
@@ -107,16 +114,8 @@ class _Builder:
 
     def items(self, production: Production) -> Iterator[int]:
         """Symbols by their index, and tokens by the complement of theirs."""
-        items = iter(production.items)
-        for item in items:
-            if isinstance(item, int):
-                yield item
-            elif item.kind == "name" and not self.scope.callee(item.text):
-                self.assigned.add(item.text)
-                next(items)
-                yield self._token("ASSIGN")
-            else:
-                yield from self._tokens(item)
+        for item in production.items:
+            yield from [item] if isinstance(item, int) else self._tokens(item)
 
     def _tokens(self, lexeme: Lexeme) -> Iterator[int]:
         text, node = lexeme.text, lexeme.node
@@ -136,6 +135,12 @@ class _Builder:
             yield self._token(
                 "INPUT", self.inputs.setdefault(node, len(self.inputs)), size=size(node)
             )
+        elif lexeme.kind == "variable":
+            if (index := self.assigned.setdefault(text, len(self.assigned) + 1)) > MAX_VARIABLES:
+                raise SourceError(lexeme.place, f"a grammar may set at most {MAX_VARIABLES} names")
+            yield self._token("VARIABLE", index)
+        elif text in _UPDATES:
+            yield self._token("UPDATE", 0, self._opcode(Node(_UPDATES[text])))
         elif text in _PUNCTUATION:
             yield self._token(_PUNCTUATION[text])
         elif lexeme.kind == "name":
@@ -144,7 +149,8 @@ class _Builder:
             yield self._sign(lexeme)
 
     def _sign(self, lexeme: Lexeme) -> int:
-        """An operator's symbol, which may stand between operands, before one, or either."""
+        """An operator's symbol, which may stand between operands, before one, or either. One that
+        may also assign has the value 1."""
         infix = INFIX.get(lexeme.text)
         prefix = OPERATORS["not"] if lexeme.text == "not" else PREFIXES.get(lexeme.text)
         if not infix and not prefix:
@@ -152,7 +158,7 @@ class _Builder:
         between = (self._opcode(Node(infix.name)), binding_power(infix)) if infix else (0, 0)
         before = self._opcode(Node(prefix.name)) if prefix else 0
         reach = COMPARISON if lexeme.text == "not" else POWER if prefix or lexeme.text == "+" else 0
-        return self._token("SIGN", 0, *between, before, reach)
+        return self._token("SIGN", lexeme.text == "=", *between, before, reach)
 
 
 class _Packer:
@@ -224,6 +230,13 @@ def build_tables(grammar: BoundGrammar) -> Tables:
             symbol in {child, *children[child]} for child in children[symbol]
         )
         is_constant[symbol] = any(is_fitted(production.items) for production in alternatives)
+    twins = np.arange(len(packer.productions))
+    for symbol, alternatives in grammar.productions.items():
+        groups = defaultdict(list)
+        for index, production in enumerate(alternatives, packer.symbols[symbol][0]):
+            groups[tuple(production.symbols) or index].append(index)
+        for group in groups.values():
+            twins[group] = np.roll(group, -1)
     return Tables(
         np.array(packer.symbols, SYMBOL),
         np.array(packer.productions, PRODUCTION),
@@ -235,5 +248,6 @@ def build_tables(grammar: BoundGrammar) -> Tables:
         {grammar.names[symbol]: symbol for symbol in grammar.productions},
         is_constant,
         is_recursive,
+        twins,
         grammar,
     )

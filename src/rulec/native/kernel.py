@@ -1,6 +1,6 @@
 """The compiled kernel, called a population at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,6 +25,7 @@ from rulec.grammar.tables import LEAF_OPCODES, Tables
 from rulec.limits import MAX_CODONS, MAX_NODES
 from rulec.native.compiler import cached_library, load_library
 from rulec.rule.node import Node, const
+from rulec.rule.rule import Function
 from rulec.threads import together
 
 REPORT = np.dtype(
@@ -46,7 +47,7 @@ _INSTRUCTION = np.dtype(
 _FFI: Any = FFI()
 _FFI.cdef(render("kernel.h"))
 _TABLE_FIELDS = ("symbols", "productions", "tokens")
-_ROW_FIELDS = ("inputs", "quantiles", "weights", "target", "low", "high")
+_ROW_FIELDS = ("inputs", "quantiles", "weights", "target", "low", "high", "bits")
 _LEAST_SHARE = 20_000  # Codons and rows. Waking a thread for fewer costs more than it saves.
 
 
@@ -63,8 +64,17 @@ class Genomes:
     def __getitem__(self, rows: Any) -> "Genomes":
         return Genomes(self.codons[rows], None if self.constants is None else self.constants[rows])
 
+    def lengthened(self, length: int) -> "Genomes":
+        if not (more := length - self.codons.shape[1]):
+            return self
+        edges, stored = ((0, 0), (0, more)), self.constants
+        stored = None if stored is None else np.pad(stored, edges, constant_values=np.nan)
+        return Genomes(np.pad(self.codons, edges, "wrap"), stored)
+
     @staticmethod
     def joined(parts: Sequence["Genomes"]) -> "Genomes":
+        length = max(part.codons.shape[1] for part in parts)
+        parts = [part.lengthened(length) for part in parts]
         stored = [part.constants for part in parts if part.constants is not None]
         return Genomes(
             np.vstack([part.codons for part in parts]), np.vstack(stored) if stored else None
@@ -84,6 +94,9 @@ class Rows:
         self.target = self.low = self.high = np.zeros(self.padded, np.float32)
         self.loss = "SQUARED"
         self.parameters: Sequence[float] = (1,)
+        self.bits: Array | None = None
+        """If misses are counted and every input is 0 or 1: the inputs, then the rows that a 0
+        misses and those that a 1 does, 32 to a word."""
         for index, values in enumerate(inputs):
             self.set_input(index, values)
 
@@ -110,6 +123,9 @@ class Rows:
     def aim_at_intervals(self, target: Floats, low: Floats, high: Floats) -> None:
         """The loss counts the values outside (low, high]."""
         self.loss, self.target, self.low, self.high = "MISSES", *map(self.pad, (target, low, high))
+        if all(((row == 0) | (row == 1)).all() for row in self.inputs):
+            wrong = [((v <= self.low) | (v > self.high)) & (self.weights > 0) for v in (0, 1)]
+            self.bits = np.packbits(np.vstack([self.inputs != 0, *wrong]), 1, "little")
 
     def aim_at_signs(self, signs: Floats) -> None:
         """The loss is the log loss of the values as log odds."""
@@ -124,16 +140,18 @@ def _open(path: Path) -> Any:
 class Library:
     """The kernel for a grammar. Each machine that it is sent to builds its own, on first use."""
 
-    def __init__(self, tables: Tables, with_slopes: bool = False) -> None:
-        self.tables, self._with_slopes = tables, with_slopes
+    def __init__(
+        self, tables: Tables, with_slopes: bool = False, written_loss: Function | None = None
+    ) -> None:
+        self.tables, self._variant = tables, (with_slopes, written_loss)
         self._calls: Any = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Library, (self.tables, self._with_slopes)
+        return Library, (self.tables, *self._variant)
 
     def load(self) -> Any:
         if self._calls is None:
-            self._calls = _open(cached_library(kernel_source(self.tables, self._with_slopes)))
+            self._calls = _open(cached_library(kernel_source(self.tables, *self._variant)))
         return self._calls
 
 
@@ -157,6 +175,8 @@ class Kernel:
         _point(job, {name: getattr(self.tables, name) for name in _TABLE_FIELDS})
         _point(job, {name: getattr(rows, name) for name in _ROW_FIELDS})
         job.stride = job.rows = rows.padded
+        job.n_inputs, weights = len(rows.inputs), rows.weights[: rows.count]
+        job.even_weight = weights[0] if (weights == weights[0]).all() else 0
         job.loss, job.parameters = list(LOSSES).index(rows.loss), list(rows.parameters)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -179,9 +199,12 @@ class Kernel:
         genomes: Genomes,
         budget: int = 0,
         meanwhile: Callable[[], None] = lambda: None,
-        **outputs: Array,
+        fields: Mapping[str, object] = {},
+        **outputs: Array | None,
     ) -> Array:
         job, reports = _FFI.new("Job *", self._job[0]), np.empty(len(genomes), REPORT)
+        for name, value in fields.items():
+            setattr(job, name, value)
         job.count, job.length = genomes.codons.shape
         job.codons = min(budget or job.length * max(self.passes, 1), MAX_CODONS)
         job.task, job.steer, job.max_size = TASKS.index(task), not self.passes, self.max_size
@@ -198,7 +221,8 @@ class Kernel:
             calls.rulec_work(job, _FFI.from_buffer(scratch.data))
             self._idle_scratch.append(scratch)
 
-        per_genome = job.length if task in ("MAP", "DECODE") else job.length + job.rows
+        rows = job.rows if self.rows.bits is None else job.rows // SAMPLE
+        per_genome = job.length if task in ("MAP", "DECODE") else job.length + rows
         together(work, 1 + len(genomes) * per_genome // _LEAST_SHARE, meanwhile)
         return reports
 
@@ -210,6 +234,18 @@ class Kernel:
     def score(self, genomes: Genomes, meanwhile: Callable[[], None] = lambda: None) -> Array:
         return self._run("SCORE", genomes, meanwhile=meanwhile)
 
+    def misses(self, genomes: Genomes) -> tuple[Array, Array]:
+        """Where the loss counts misses: reports, and a bit for each row that a program misses."""
+        misses = np.zeros((len(genomes), self.rows.padded // SAMPLE), np.uint32)
+        return self._run("SCORE", genomes, misses=misses), misses
+
+    def values_on(self, genomes: Genomes, first: int, count: int) -> Array:
+        """On a run of rows, which starts and ends at multiples of SAMPLE."""
+        out = np.full((len(genomes), count), np.inf, np.float32)
+        inputs = self.rows.inputs.reshape(-1)[first:]
+        self._run("VALUES", genomes, fields={"rows": count}, out=out, inputs=inputs)
+        return out
+
     def values(
         self, genomes: Genomes, standardised: bool = False, out: Array | None = None
     ) -> tuple[Array, Array]:
@@ -220,10 +256,15 @@ class Kernel:
         out[np.isinf(reports["loss"])] = 0
         return reports, out
 
-    def normal_equations(self, genomes: Genomes) -> tuple[Array, Array, Array, Array]:
-        """Reports, Gauss-Newton matrices, gradients, and each unknown's codon or -1."""
+    def normal_equations(
+        self, genomes: Genomes, is_linear: bool = False, own_rows: Array | None = None
+    ) -> tuple[Array, Array, Array, Array]:
+        """Reports, Gauss-Newton matrices, gradients, and each unknown's codon or -1. If
+        `is_linear`, the unknowns are only the constants in which the value is linear."""
         out = np.zeros((len(genomes), MAX_FITTED + 2, MAX_FITTED), np.float32)
-        reports = self._run("NORMAL", genomes, out=out)
+        reports = self._run(
+            "NORMAL", genomes, fields={"is_linear": is_linear}, out=out, own_rows=own_rows
+        )
         return reports, out[:, :MAX_FITTED], out[:, -2], out[:, -1].astype(np.intp) - 1
 
     def decode(self, genomes: Genomes, inputs: list[Node] | None = None) -> list[Node | None]:

@@ -7,10 +7,10 @@ x / x does at zero. Constants are added and multiplied as the decimals that they
 import math
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
 from itertools import islice, product
-from typing import NamedTuple
 
 from rulec.rule.node import (
     Node,
@@ -38,7 +38,8 @@ _MOST_TRIALS = 30  # Of parts of a tree, where the whole is refused. Each may be
 _ONE: Monomial = frozenset()
 
 
-class Collector(NamedTuple):
+@dataclass(frozen=True)
+class Collector:
     """One way of writing sums of products."""
 
     keeps_ones: bool = False
@@ -59,7 +60,7 @@ class Collector(NamedTuple):
             return node
         with suppress(OverflowError):
             polynomials = (self.polynomial(node, expands) for expands in (False, True))
-            return min([*(self.written(each, node) for each in polynomials), node], key=_cost)
+            return min([*(self.written(each, node) for each in polynomials), node], key=cost_of)
         return node
 
     def _inside(self, node: Node) -> Iterator[Node]:
@@ -110,13 +111,13 @@ class Collector(NamedTuple):
         for monomial, coefficient in terms:
             factors = sorted(monomial, key=lambda pair: (-_place(pair[0], places), pair))
             factors.sort(key=lambda pair: columns_in(pair[:1]) if self.is_canonical else [])
-            term = self._term(abs(coefficient) if total else coefficient, factors)
+            term = self.term(abs(coefficient) if total else coefficient, factors)
             total = apply("add" if coefficient > 0 else "sub", total, term) if total else term
         return total or const(0)
 
-    def _term(self, coefficient: Fraction, factors: list[tuple[Node, int]]) -> Node:
-        above = [node for factor, n in factors if n > 0 for node in self._raised(factor, n)]
-        below = [node for factor, n in factors if n < 0 for node in self._raised(factor, -n)]
+    def term(self, coefficient: Fraction, factors: list[tuple[Node, int]]) -> Node:
+        above = [node for factor, n in factors if n > 0 for node in self.raised(factor, n)]
+        below = [node for factor, n in factors if n < 0 for node in self.raised(factor, -n)]
         divisor = coefficient.denominator // math.gcd(coefficient.denominator, 10**400)
         if factors and 1 < divisor <= _MOST_DIVISOR:
             coefficient, below = coefficient * divisor, [*below, const(divisor)]
@@ -126,7 +127,7 @@ class Collector(NamedTuple):
             above[0] = apply("neg", above[0])
         return joined("div", [joined("mul", above), *below])
 
-    def _raised(self, factor: Node, power: int) -> list[Node]:
+    def raised(self, factor: Node, power: int) -> list[Node]:
         if power == 1 or not self.is_canonical:
             return [factor] * power
         return [apply("square", factor) if power == 2 else apply("pow", factor, const(power))]
@@ -173,7 +174,7 @@ def _without_implied(conjunction: Node) -> Node:
     return joined("and", kept) if len(kept) < len(tests) else conjunction
 
 
-def _cost(root: Node) -> tuple[int, int]:
+def cost_of(root: Node) -> tuple[int, int]:
     return size(root), sum(node.op == "neg" or node.value < 0 for node in walk(root))
 
 
@@ -181,7 +182,9 @@ def _shorter_forms(node: Node) -> list[Node]:
     exact = simplify(node)
     collected = (Collector(keeps_ones)(exact) for keeps_ones in (False, True))
     forms = [exact, *(form for each in collected for form in (simplify(each), each))]
-    return sorted((form for form in dict.fromkeys(forms) if _cost(form) < _cost(node)), key=_cost)
+    return sorted(
+        (form for form in dict.fromkeys(forms) if cost_of(form) < cost_of(node)), key=cost_of
+    )
 
 
 def tidied(root: Node, accepts: Callable[[Node], bool] = bool) -> Node:

@@ -46,6 +46,9 @@ def combined(op: str, operands: tuple[Interval, ...]) -> Interval:
         (a, b), (c, d) = operands
         low, high = (a + c, b + d) if op == "add" else (a - d, b - c)
         return (low, high) if high - low < inf else UNBOUNDED
+    if op == "mod":  # Between zero and the divisor.
+        low, high = operands[1]
+        return (min(low, 0), max(high, 0)) if low * high > 0 else UNBOUNDED
     if op == "pow" and operands[0][0] < 0 and operands[1][0] != operands[1][1]:
         return UNBOUNDED
     points = np.array(list(product(*map(critical_points, operands)))).T

@@ -16,6 +16,7 @@ KEYWORDS = {word: word for word in ("if", "then", "else", "def", "not")} | {
     "or": "||",
     "is": "=",
 }
+ASSIGNMENTS = ("=", "+=", "-=")
 _LOOKALIKES = {"\u2264": "<=", "\u2265": ">=", "\u2260": "!=", "\u2212": "-", "\u00d7": "*"}
 _LEXEME = re.compile(
     rf"""(?P<defaults>{re.escape(DEFAULTS_MARK)})
@@ -25,14 +26,15 @@ _LEXEME = re.compile(
     |(?P<name>{NAME})
     |(?P<column>{COLUMN})
     |(?P<string>{STRING})
-    |(?P<symbol>\*\*|&&|\|\||[-+<>=!]=|[-+*/^<>=!~&|?:;,.(){{}}\[\]{"".join(_LOOKALIKES)}])""",
+    |(?P<symbol>\*\*|&&|\|\||[-+<>=!]=|[-+*/%^<>=!~&|?:;,.(){{}}\[\]{"".join(_LOOKALIKES)}])""",
     re.VERBOSE,
 )
 
 
 class Lexeme(NamedTuple):
     kind: str
-    """number, name, indexed, column, string, symbol, defaults, end, or leaf (see `node`)."""
+    """number, name, indexed, column, string, symbol, defaults or end; in a grammar also variable,
+    or leaf (see `node`)."""
     text: str
     place: Place
     node: Node | None = None

@@ -22,7 +22,8 @@ Trend = int | None
 """1 where it never falls, -1 where it never rises, 0 where it never changes; else None."""
 
 _LARGEST = sys.float_info.max
-_RISING = ("exp", "tanh", "atan", "sigmoid", "sign", "log", "log2", "log10", "sqrt")
+_RISING = {"exp", "tanh", "atan", "sigmoid", "sign", "log", "log2", "log10", "sqrt"}
+_RISING |= {"floor", "asin", "psqrt2"}
 
 
 class _Value(NamedTuple):
@@ -50,7 +51,7 @@ def _ends(op: str, operands: list[Interval]) -> Interval:
     operator = OPERATORS.get(op)
     if operator is None or operator.gives_truth:
         return combined(op, tuple(operands)) if operator is None else (0, 1)
-    if UNBOUNDED in operands or operator.span or op == "pow":
+    if UNBOUNDED in operands or operator.span or op in ("pow", "mod"):
         return combined(op, tuple(operands))
     if operator.pole >= 0 and op != "sqrt" and np.prod(np.sign(operands[operator.pole])) <= 0:
         return UNBOUNDED
@@ -72,7 +73,7 @@ def _trend(node: Node, values: list[_Value]) -> Trend:
             return agreed([a.trend, times(b.trend, -1)])
         case "lt" | "le":
             return agreed([times(a.trend, -1), b.trend])
-        case "neg":
+        case "neg" | "acos":
             return times(a.trend, -1)
         case "mul":
             return agreed([times(a.trend, b.sign), times(b.trend, a.sign)])

@@ -31,6 +31,8 @@ class Operator:
     ("level"), at minus one of them ("offset"), or near the reciprocal of one ("scale")."""
     pole: int = -1
     """Which operand must stay clear of zero, if any."""
+    binds: int = 0
+    """The precedence of the sign by which it may be written, where it is printed as a call."""
 
     @property
     def takes(self) -> str:
@@ -107,7 +109,11 @@ _ROWS = (
     Operator("square", "n>n", np.square, "a * a", ("2 * a",)),
     Operator("sqrt", "n>n", np.sqrt, "sqrt(a)", ("1 / (2 * r)",), pole=0),
     Operator("pow", "nn>n", np.power, "pow(a, b)", ("b * pow(a, b - 1)", "r * log(fabs(a))"),
-             aliases=("power",), pole=0),
+             aliases=("power",), pole=0, binds=POWER),
+    Operator("floor", "n>n", np.floor, "floor(a)"),
+    Operator("mod", "nn>n", lambda a, b: a - b * np.floor(a / b), "a - b * floor(a / b)",
+             ("1", "-floor(a / b)"), aliases=("remainder",), beside="level", pole=1,
+             binds=PRODUCT),
     Operator("exp", "n>n", np.exp, "exp(a)", ("r",)),
     Operator("log", "n>n", np.log, "log(a)", ("1 / a",), aliases=("ln",), pole=0),
     # Not C's log2, which avr-libc lacks.
@@ -119,6 +125,10 @@ _ROWS = (
     Operator("tan", "n>n", np.tan, "tan(a)", ("1 + r * r",), span=(-inf, inf)),
     Operator("atan", "n>n", np.arctan, "atan(a)", ("1 / (1 + a * a)",), aliases=("arctan",),
              span=(-pi / 2, pi / 2)),
+    Operator("asin", "n>n", np.arcsin, "asin(a)", ("1 / sqrt(1 - a * a)",), aliases=("arcsin",)),
+    Operator("acos", "n>n", np.arccos, "acos(a)", ("-1 / sqrt(1 - a * a)",), aliases=("arccos",)),
+    Operator("atan2", "nn>n", np.arctan2, "atan2(a, b)",
+             ("b / (a * a + b * b)", "-a / (a * a + b * b)"), aliases=("arctan2",), span=(-pi, pi)),
     Operator("tanh", "n>n", np.tanh, "tanh(a)", ("1 - r * r",)),
     Operator("sigmoid", "n>n", lambda a: 1 / (1 + np.exp(-a)), "1 / (1 + exp(-a))",
              ("r * (1 - r)",)),
@@ -128,6 +138,15 @@ _ROWS = (
              ("1 / (a < 0 ? a - 1 : a + 1)",)),
     Operator("psqrt", "n>n", lambda a: np.sqrt(np.abs(a)), "sqrt(fabs(a))",
              ("a == 0 ? 0 : r / (2 * a)",)),
+    Operator("psqrt2", "n>n", lambda a: np.where(a < 0, -np.sqrt(-a), np.sqrt(a)),
+             "a < 0 ? -sqrt(-a) : sqrt(a)", ("a == 0 ? 0 : r / (2 * a)",)),
+    Operator("rlog", "n>n", lambda a: np.where(a == 0, 1.0, np.log(np.abs(a))),
+             "a == 0 ? 1 : log(fabs(a))", ("a == 0 ? 0 : 1 / a",), pole=0),
+    Operator("ppow", "nn>n", lambda a, b: np.abs(a) ** b, "pow(fabs(a), b)",
+             ("a == 0 ? 0 : b * r / a", "a == 0 ? 0 : r * log(fabs(a))")),
+    Operator("ppow2", "nn>n", lambda a, b: (1.0 * (a > 0) - (a < 0)) * np.abs(a) ** b,
+             "(a > 0 ? 1 : a < 0 ? -1 : 0) * pow(fabs(a), b)",
+             ("a == 0 ? 0 : b * r / a", "a == 0 ? 0 : r * log(fabs(a))")),
     Operator("aq", "nn>n", lambda a, b: a / np.sqrt(1 + b * b), "a / sqrt(1 + b * b)",
              ("1 / sqrt(1 + b * b)", "-r * b / (1 + b * b)")),
 )
@@ -137,13 +156,13 @@ OPERATORS = {row.name: row for row in _ROWS}
 BY_CALL_NAME = {name: row for row in _ROWS for name in (row.name, *row.aliases)}
 """Every operator can be written as a call, with or without `np.` in front."""
 
+_OTHER_SIGNS = {"=": "eq", "&": "and", "|": "or", "**": "pow", "^": "pow", "%": "mod"}
 INFIX = {row.symbol: row for row in _ROWS if row.symbol and row.arity == 2} | {
-    spelling: OPERATORS[name]
-    for spelling, name in {"=": "eq", "&": "and", "|": "or", "**": "pow", "^": "pow"}.items()
+    spelling: OPERATORS[name] for spelling, name in _OTHER_SIGNS.items()
 }
 PREFIXES = {"-": OPERATORS["neg"], "!": OPERATORS["not"], "~": OPERATORS["not"]}
 
 
 def binding_power(operator: Operator) -> int:
-    """How tightly an infix operator binds. `pow` is read as infix but printed as a call."""
-    return min(operator.precedence, POWER)
+    """How tightly an infix operator binds."""
+    return operator.binds or operator.precedence

@@ -1,11 +1,14 @@
 """Rule text to steps. The kernel's parser reads the same expressions by the same table."""
 
 from dataclasses import replace
+from functools import cached_property
+from itertools import count
 
 from rulec.errors import Place, RulecError, SourceError
 from rulec.limits import MAX_DEPTH, MAX_SOURCE_CHARACTERS
+from rulec.rule.blocks import flattened
 from rulec.rule.decisions import by_nearest, by_scores, by_sign, written_numbers
-from rulec.rule.lexer import Lexeme, lex
+from rulec.rule.lexer import ASSIGNMENTS, Lexeme, lex
 from rulec.rule.node import (
     Node,
     apply,
@@ -19,7 +22,7 @@ from rulec.rule.node import (
     outcomes,
     rewrite,
 )
-from rulec.rule.operators import CHOICE, COMPARISON, INFIX, POWER, PREFIXES, binding_power
+from rulec.rule.operators import CHOICE, COMPARISON, INFIX, OR, POWER, PREFIXES, binding_power
 from rulec.rule.piecewise import LOOKUP, PIECEWISE, fault_of
 from rulec.rule.rule import CLASS, SCORE, VALUE, Function, Rule, Step, score_name, scored_class
 from rulec.rule.scope import Scope
@@ -38,6 +41,10 @@ class Parser:
         self.position = self.nesting = 0
         self.scope = scope
         self.variables: set[str] = set()
+        """The names that have a value on every path to here."""
+        self.assigned: set[str] = set()
+        """Those that have one on some path."""
+        self.reads_anything = False
 
     def peek(self, ahead: int = 0) -> Lexeme:
         return self.lexemes[min(self.position + ahead, len(self.lexemes) - 1)]
@@ -105,17 +112,44 @@ class Parser:
             found[column] = value.value
         return found
 
-    def statement(self) -> Step:
+    def statements(self) -> list[Step]:
+        """One statement, or the several of a block."""
         self.nesting += 1
         self._check_depth(self.nesting // 2)
         if self.accept("{"):
-            step = self.statement()
-            self.expect("}")
+            steps = self.statements()
+            while not self.accept("}"):
+                steps = self.followed(steps, "`}`")
         else:
-            step = self._if_statement() if self._begins_if_statement() else self._assignment()
+            steps = self._if_statement() if self._begins_if_statement() else [self._assignment()]
         self.accept(";")
         self.nesting -= 1
-        return step
+        return steps
+
+    def followed(self, steps: list[Step], end: str = "the end of the rule") -> list[Step]:
+        """With the next statement. An expression alone neither leads nor follows one."""
+        first = self.peek()
+        if steps and (steps[-1].name == _BARE or first.kind == "end"):
+            raise self.unexpected(f"an operator or {end}")
+        more = self.statements()
+        if max(depth(root) for step in more for root in step.expressions) > MAX_DEPTH:
+            raise SourceError(first.place, f"a rule may nest at most {MAX_DEPTH} deep")
+        if steps and more[-1].name == _BARE:
+            raise SourceError(first.place, "expected an assignment or an operator here")
+        steps += more
+        return steps
+
+    def check_answer(self, steps: list[Step]) -> None:
+        for step in steps:
+            if step is steps[-1] or scored_class(step.name) is not None:
+                self._require_value(step.name, self.peek().place)
+
+    def _require_value(self, name: str, place: Place) -> None:
+        if name not in self.variables:
+            what = f"`{name}`" if name else "the rule"
+            raise SourceError(
+                place, f"{what} needs a value on every path; set one first, or add a final else"
+            )
 
     def _begins_if_statement(self) -> bool:
         """And not the call if(a, b, c)."""
@@ -130,31 +164,50 @@ class Parser:
                 return False
         return True
 
-    def _if_statement(self) -> Step:
+    def _if_statement(self) -> list[Step]:
         place = self.take().place
         condition = self.expression()
         self.accept("then")
-        yes = self.statement()
-        if not self.accept("else"):
-            guard = condition if yes.guard is None else apply("and", condition, yes.guard)
-            return yes._replace(guard=guard)
-        no = self.statement()
-        if (yes.name, yes.adds) != (no.name, no.adds):
-            raise SourceError(place, "both branches must set the same name in the same way")
-        return Step(yes.name, apply("if", condition, _unguarded(yes), _unguarded(no)), adds=no.adds)
+        known = set(self.variables)
+        yes = self.statements()
+        after_yes, self.variables = self.variables, set(known)
+        no = self.statements() if self.accept("else") else []
+        self.variables &= after_yes
+        names = {step.name for step in yes + no}
+        if _BARE in names and len(names) > 1:
+            raise SourceError(place, "both branches must set a name, or neither")
+        steps = flattened(condition, yes, no, known, self._spare_name)
+        if steps[0].name == self._spare_name:
+            self.assigned.add(self._spare_name)
+            del self._spare_name
+        return steps
+
+    @cached_property
+    def _spare_name(self) -> str:
+        taken = {*(lexeme.text for lexeme in self.lexemes), *self.assigned, *self.scope.columns}
+        return next(name for n in count(1) if (name := f"test{n}") not in taken)
 
     def _assignment(self) -> Step:
         start, first = self.position, self.peek()
-        if first.kind == "name" and (
-            first.text in self.variables or self.scope.is_assignable(first.text)
-        ):
-            name, sign = self._variable(), self.take()
-            if sign.is_symbol("=", "+=", "-="):
-                value = self.expression()
-                value = negated(value) if sign.text == "-=" else value
-                return Step(name, value, adds=sign.text != "=")
-            self.position = start
-        return Step(_BARE, self.expression())
+        is_assignable = first.text in self.variables or self.scope.is_assignable(first.text)
+        name, adds, is_negated = _BARE, False, False
+        if first.kind == "variable" or (first.kind == "name" and is_assignable):
+            target, sign = self._variable(), self.take()
+            if sign.is_symbol(*ASSIGNMENTS):
+                name, adds, is_negated = target, sign.text != "=", sign.text == "-="
+            else:
+                self.position = start
+        if adds:
+            self._read(name, first.place)
+        value = self.expression()
+        self.variables.add(name)
+        self.assigned.add(name)
+        return Step(name, negated(value) if is_negated else value, adds=adds)
+
+    def _read(self, name: str, place: Place) -> Node:
+        if name not in self.variables and not self.reads_anything:
+            raise SourceError(place, f"`{name}` needs a value before it is read or changed")
+        return named(name)
 
     def _variable(self) -> str:
         name = self.take().text
@@ -185,8 +238,18 @@ class Parser:
             yes = self.expression()
             self.expect(":")
             left = apply("if", left, yes, self.expression())
+        elif at_least == CHOICE and (condition := self._trailing_condition()):
+            left = apply("if", condition, left, self.expression())
         self.nesting -= 1
         return left
+
+    def _trailing_condition(self) -> Node | None:
+        """Of `a if c else b`. Without its else, the if begins the next statement."""
+        start = self.position
+        if self.accept("if") and (condition := self.expression(OR)) and self.accept("else"):
+            return condition
+        self.position = start
+        return None
 
     def _infix(self, op: str, left: Node, power: int) -> Node:
         is_test = op in ("eq", "ne") and left.op == "feature"
@@ -206,11 +269,9 @@ class Parser:
         if self.accept("+"):
             return self.expression(POWER)
         if self.accept("("):
-            inner = self.statement() if self._begins_if_statement() else Step("", self.expression())
-            if inner.guard is not None:
-                raise self.unexpected("`else`")
+            inner = self._if_value() if self._begins_if_statement() else self.expression()
             self.expect(")")
-            return inner.value
+            return inner
         if lexeme.is_symbol("if") and not self._begins_if_statement():
             return self._call()
         if lexeme.kind in ("symbol", "end", "defaults"):
@@ -218,9 +279,19 @@ class Parser:
         if lexeme.kind == "name" and self.peek(1).is_symbol("("):
             return self._call()
         is_score = lexeme.text == SCORE and self.peek(1).is_symbol("[")
-        if lexeme.kind == "name" and (lexeme.text in self.variables or is_score):
-            return named(self._variable())
+        is_set = lexeme.text in self.variables or lexeme.text in self.assigned
+        if lexeme.kind == "variable" or (lexeme.kind == "name" and (is_set or is_score)):
+            return self._read(self._variable(), lexeme.place)
         return self.scope.leaf(self.take())
+
+    def _if_value(self) -> Node:
+        """An if / else statement in brackets, where it sets nothing."""
+        outer, self.variables = self.variables, self.variables - {_BARE}
+        first, *rest = self.statements()
+        if rest or first.guard is not None or first.name not in self.variables:
+            raise self.unexpected("`else`")
+        self.variables = outer
+        return first.value
 
     def _call(self) -> Node:
         name = self.take()
@@ -260,12 +331,6 @@ class Parser:
         return table
 
 
-def _unguarded(step: Step) -> Node:
-    if step.guard is None:
-        return step.value
-    return apply("if", step.guard, step.value, const(0) if step.adds else named(step.name))
-
-
 def parse_rule(text: str, signature: Signature, file: str = "rule") -> Rule:
     """Read what `rulec show` prints, or a rule in the notation of the classic paper."""
     if len(text) > MAX_SOURCE_CHARACTERS:
@@ -281,17 +346,11 @@ def parse_rule(text: str, signature: Signature, file: str = "rule") -> Rule:
             parser.function()
         elif first.kind == "defaults":
             defaults |= parser.defaults()
-        elif steps and steps[-1].name == _BARE:
-            raise parser.unexpected("an operator or the end of the rule")
         else:
-            steps.append(parser.statement())
-            parser.variables.add(steps[-1].name)
-            if max(map(depth, steps[-1].expressions)) > MAX_DEPTH:
-                raise SourceError(first.place, f"a rule may nest at most {MAX_DEPTH} deep")
-            if steps[-1].name == _BARE and len(steps) > 1:
-                raise SourceError(first.place, "expected an assignment or an operator here")
+            steps = parser.followed(steps)
     if not steps:
         raise RulecError(f"{file} holds no rule")
+    parser.check_answer(steps)
     source = signature.source
     features = (replace(f, fill=defaults.get(i, f.fill)) for i, f in enumerate(source.features))
     source = replace(source, features=tuple(features), fallback=defaults.get(None, source.fallback))

@@ -29,6 +29,10 @@ class Scope:
         self.signature, self.has_windows = signature.source, bool(signature.window)
         self.columns = {item.name: index for index, item in enumerate(self.signature.features)}
         self.functions: dict[str, Function] = {}
+        self.variables: set[str] = set()
+        """The names that a grammar assigns to."""
+        self.knows_columns = True
+        """If not, `a = b` may compare two of them."""
 
     def callee(self, word: str) -> tuple[Node, int] | None:
         """A call without its operands, and how many it takes."""
@@ -52,6 +56,15 @@ class Scope:
         """Whether `word =` assigns. After a column's name, `=` is the paper's equality."""
         is_column = word in self.columns or re.fullmatch(r"[xX][0-9]+", word)
         return word in (VALUE, CLASS, SCORE) or not is_column
+
+    def is_variable(self, word: str) -> bool:
+        is_constant = word.lower() in ("true", "false", "pi")
+        is_tables = word in self.columns or word in self.signature.class_names
+        return word in self.variables and not (is_tables or is_constant)
+
+    def is_taken(self, word: str) -> bool:
+        """By a column, a class or a variable."""
+        return word in self.columns or word in self.signature.class_names or word in self.variables
 
     def column(self, lexeme: Lexeme) -> int | None:
         """A column given by name, as x1 (from one), or as x[0] or x[:, 0] (from zero)."""

@@ -1,5 +1,6 @@
 """A rule as the text that `rulec show` prints."""
 
+import math
 import re
 from collections.abc import Collection
 
@@ -11,7 +12,7 @@ from rulec.rule.signature import TIME_PARTS, Signature, Window
 from rulec.rule.window_operators import SCALED
 from rulec.rule.writer import Writer
 
-RESERVED = frozenset({VALUE, CLASS, SCORE, "missing", "argmax", *BY_CALL_NAME})
+RESERVED = frozenset({VALUE, CLASS, SCORE, "missing", "argmax"})
 
 
 def number_text(value: float) -> str:
@@ -29,7 +30,7 @@ class TextWriter(Writer):
 
     def column_name(self, column: int) -> str:
         name = self.signature.features[column].name
-        is_taken = name in RESERVED or name in self.variables or "." in name
+        is_taken = "." in name or any(name in n for n in (RESERVED, BY_CALL_NAME, self.variables))
         return name if is_plain_name(name) and not is_taken else quote(name, "`")
 
     def class_name(self, class_index: int) -> str:
@@ -49,10 +50,17 @@ class TextWriter(Writer):
                 return self.variable(node.name)
             case "argmax":
                 return f"argmax({SCORE})"
-        return number_text(node.value)
+        return self._pi if node.value == math.pi else number_text(node.value)
+
+    @property
+    def _pi(self) -> str:
+        names = [item.name for item in self.signature.features]
+        is_taken = "pi" in [*names, *self.signature.class_names, *self.variables]
+        return number_text(math.pi) if is_taken else "pi"
 
     def function_name(self, node: Node) -> str:
-        return node.name or node.op
+        """A user's function may have taken an operator's name."""
+        return node.name or "np." * (node.op in self.variables) + node.op
 
     def variable(self, name: str) -> str:
         index = scored_class(name)

@@ -10,6 +10,8 @@ from rulec.rule.rule import Step
 
 _WIDTH = 92
 _BREAK = "\x1f"  # A space at which a long line may wrap. Names never hold it unescaped.
+Case = tuple[Node | None, list[str]]
+"""A branch's condition, and its statement or the lines of its block."""
 
 
 class Writer(ABC):
@@ -85,27 +87,38 @@ class Writer(ABC):
         if step.adds and leads_with_minus(step.value):
             step, assign = step._replace(value=negated(step.value)), f"{assign[:-2]}-="
         if step.guard is not None:
-            return self.branched([(step.guard, f"{assign} {self.operand(step.value)};")], ())
-        pairs, otherwise = branches(step.value)
-        is_short = len(pairs) == 1 and not otherwise.args and not pairs[0][1].args
-        if not pairs or (is_short and not step.notes):
+            return self.branched([(step.guard, [f"{assign} {self.operand(step.value)};"])], ())
+        if not _is_block(step.value) and not (step.notes and step.value.op == "if"):
             return wrapped(f"{declaration}{assign} {self.operand(step.value)};")
-        values: list[tuple[Node | None, Node]] = [*pairs, (None, otherwise)]
-        cases = [(condition, f"{assign} {self.operand(value)};") for condition, value in values]
         declared = [f"{declaration}{self.variable(step.name)};"] if declaration else []
-        return declared + self.branched(cases, step.notes)
+        return declared + self._chain(assign, step.value, step.notes)
 
-    def branched(self, cases: list[tuple[Node | None, str]], notes: Sequence[str]) -> list[str]:
-        """An if / else-if chain of statements. A last `else` has no condition."""
+    def _chain(self, assign: str, root: Node, notes: Sequence[str] = ()) -> list[str]:
+        def lines(value: Node) -> list[str]:
+            is_nested = value.op == "if"
+            return self._chain(assign, value) if is_nested else [f"{assign} {self.operand(value)};"]
+
+        pairs, otherwise = branches(root)
+        values: list[tuple[Node | None, Node]] = [*pairs, (None, otherwise)]
+        return self.branched([(condition, lines(value)) for condition, value in values], notes)
+
+    def branched(self, cases: list[Case], notes: Sequence[str]) -> list[str]:
+        """An if / else-if chain. A last `else` has no condition."""
         lines = []
-        for index, (condition, statement) in enumerate(cases):
+        for index, (condition, (first, *rest)) in enumerate(cases):
             test = "" if condition is None else f"if ({self.operand(condition, 't')}){_BREAK}"
-            lines += wrapped(f"{'else ' * (index > 0)}{test}{statement}")
+            lines += wrapped(f"{'else ' * (index > 0)}{test}{'{' if rest else first}")
             lines[-1] += f"  {self.comment(notes[index])}" if index < len(notes) else ""
+            lines += [*(f"    {line}" for line in (first, *rest)), "}"] * bool(rest)
         return lines
 
     def comment(self, text: str) -> str:
         return f"// {text}"
+
+
+def _is_block(value: Node) -> bool:
+    """A choice between two leaves stays on one line."""
+    return value.op == "if" and any(outcome.args for outcome in value.args[1:])
 
 
 def _kept_whole(text: str) -> str:

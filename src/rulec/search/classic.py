@@ -20,6 +20,7 @@ from rulec.rule.node import Node
 from rulec.rule.rule import Rule
 from rulec.search.genome.genetics import Brood, codon_range, random_codons
 from rulec.search.genome.language import input_values, library_for, tables_for
+from rulec.search.genome.scoring import kernel_for
 from rulec.search.genome.seeding import genome_of, numbers_in
 from rulec.search.genome.sentence import (
     is_finite,
@@ -29,6 +30,7 @@ from rulec.search.genome.sentence import (
     rule_of,
 )
 from rulec.search.genome.tidying import tidied_sentence
+from rulec.search.log import Generation
 from rulec.search.numbering import aim_at_numbers, number_classes
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.loss import LAW
@@ -58,7 +60,7 @@ def outcomes(run: Run, stops: Collection[int]) -> Iterator[Outcome]:
     )
     aim_at_numbers(rows, data, numbers, run.loss)
     has_decision = numbers and all(node.op != "label" for node in tables.inputs)
-    kernel = Kernel(library_for(run, tables), rows)
+    kernel = kernel_for(library_for(run, tables), rows, run.loss)
     kernel.passes = options.passes
     reserved = by_nearest(numbers).size if has_decision else 0
     if not numbers and run.max_nodes >= _LEAST_CLAMPED_NODES:
@@ -115,10 +117,11 @@ def _bounded(rule: Rule, data: Dataset, max_nodes: int) -> Rule | None:
 class _Generation:
     number: int
     codons: Array
-    losses: Array
+    reports: Array
     brood: Brood
     """The chance that will make the next generation."""
     rng: Generator
+    log: list[Generation] = field(default_factory=list)
     record: float = np.inf
     leaders: deque[Array] = field(default_factory=lambda: deque(maxlen=_ELITES))
 
@@ -140,15 +143,19 @@ def _evolve(
         codons = random_codons(rng, shape, limit)
         if start:
             codons[:kept] = start.codons
-        return _Generation(1, codons, kernel.score(Genomes(codons))["loss"].copy(), draw(rng), rng)
+        return _Generation(1, codons, kernel.score(Genomes(codons)), draw(rng), rng)
 
     def draw_next() -> None:
         now.brood = draw(now.rng)
 
     now = monitor.checkpoints.restored("population", first)
+    monitor.log = now.log
     while True:
         monitor.checkpoints.offer("population", now)
-        codons, losses, order = now.codons, now.losses, now.losses.argsort(kind="stable")
+        codons, losses = now.codons, now.reports["loss"].copy()
+        order = losses.argsort(kind="stable")
+        if options.log is not None:
+            now.log.append(Generation.of(now.reports, now.reports[kept * (now.number > 1) :]))
         if losses[order[0]] < now.record:
             now.record = float(losses[order[0]])
             now.leaders.append(codons[order[0]].copy())
@@ -163,5 +170,5 @@ def _evolve(
         children = now.brood.children(codons, order)[: size - kept]
         reports = kernel.score(Genomes(children), meanwhile=draw_next)
         now.codons = np.concatenate([codons[order[:kept]], children])
-        now.losses = np.concatenate([losses[order[:kept]], reports["loss"]])
+        now.reports = np.concatenate([now.reports[order[:kept]], reports])
         now.number += 1

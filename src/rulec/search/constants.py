@@ -22,13 +22,14 @@ from rulec.search.genome.seeding import numbers_in
 from rulec.search.genome.sentence import plain_constants
 from rulec.search.numbering import as_regression
 from rulec.search.stats.loss import EXACT, Loss
-from rulec.search.stats.newton import levenberg_marquardt, minimise
+from rulec.search.stats.newton import damped_step, levenberg_marquardt, minimise
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.scan import best_threshold
 from rulec.table.dataset import Dataset
 
 _UNDEFINED_NATS = 1e200  # For a row on which the rule has no value.
 _MOST_ROUNDS = 8
+_LEAST_DAMPING = 1e-12
 
 
 def with_free_constants(rule: Rule) -> Rule:
@@ -57,6 +58,7 @@ class Constants:
     def __init__(self, rule: Rule, data: Dataset, loss: Loss) -> None:
         self.rule, self.data = rule, data
         self.values = {n.slot: n.value for n in rule.nodes() if n.op == "const" and n.slot}
+        self.fixed: set[int] = set()
         numbers = numbers_in(rule)
         self.objective: Objective | None = None
         """None where the rule has no smooth output, and wrong classes are counted."""
@@ -122,9 +124,21 @@ class Constants:
             if self.loss() >= before * (1 - 1e-4):
                 return
 
+    def _smooth_slots(self) -> list[int]:
+        return sorted(self.values.keys() - self.fixed - {slot for slot, _, _ in self._thresholds()})
+
+    def _derivatives(self, objective: Objective, values: dict[int, float]) -> tuple[Floats, Floats]:
+        """The gradient and the Gauss-Newton matrix, by differences."""
+        scores, steps = self._scores(values), [1e-7 * (abs(v) or 1) for v in values.values()]
+        with np.errstate(all="ignore"):
+            jacobian = [
+                (self._scores(values | {slot: values[slot] + step}) - scores) / step
+                for slot, step in zip(values, steps, strict=True)
+            ]
+            return objective.evaluate(scores)[1].along(np.nan_to_num(jacobian, posinf=0, neginf=0))
+
     def _descend(self, objective: Objective) -> None:
-        """Levenberg-Marquardt, on differences."""
-        if not (slots := sorted(self.values.keys() - {slot for slot, _, _ in self._thresholds()})):
+        if not (slots := self._smooth_slots()):
             return
 
         def changes(weights: Floats) -> dict[int, float]:
@@ -136,20 +150,41 @@ class Constants:
             )
 
         def derivatives(point: _Point) -> tuple[Floats, Floats]:
-            values = changes(point.weights)
-            scores, steps = self._scores(values), [1e-7 * (abs(v) or 1) for v in values.values()]
-            with np.errstate(all="ignore"):
-                jacobian = [
-                    (self._scores(values | {slot: values[slot] + step}) - scores) / step
-                    for slot, step in zip(slots, steps, strict=True)
-                ]
-                return objective.evaluate(scores)[1].along(
-                    np.nan_to_num(jacobian, posinf=0, neginf=0)
-                )
+            return self._derivatives(objective, changes(point.weights))
 
         start = at(np.array([self.values[slot] for slot in slots]))
         best = minimise(start, at, derivatives, levenberg_marquardt, lambda loss: 1e-5 * loss)
         self.values |= changes(best.weights)
+
+    def deviations(self) -> dict[int, float]:
+        """How far each free constant can move for half a nat, if the others follow it."""
+        if not (self.objective and (slots := self._smooth_slots())):
+            return {}
+        hessian = self._derivatives(self.objective, {s: self.values[s] for s in slots})[1]
+        with np.errstate(all="ignore"):
+            variances = -damped_step(hessian, np.eye(len(slots)), _LEAST_DAMPING).diagonal()
+        # Where the damping alone holds a constant, the others can stand in for it wholly.
+        is_loose = variances * hessian.diagonal() * _LEAST_DAMPING > 1e-3
+        return dict(
+            zip(
+                slots,
+                np.where(is_loose, math.inf, np.sqrt(np.abs(variances))).tolist(),
+                strict=True,
+            )
+        )
+
+    def fixes(self, slot: int, value: float, slack: float) -> bool:
+        """Hold a constant at a value and refit the rest, unless that costs over `slack` nats."""
+        assert self.objective
+        before, loss = self.values.copy(), self.loss()
+        self.values[slot] = value
+        self.fixed.add(slot)
+        if self.loss() < _UNDEFINED_NATS:
+            self._descend(self.objective)
+        if not self.loss() <= loss + slack:
+            self.values = before
+            self.fixed.remove(slot)
+        return slot in self.fixed
 
     def shorten(self) -> None:
         """Give each constant the fewest digits that keep the loss."""
@@ -160,6 +195,8 @@ class Constants:
             slot: threshold_between(v, self.values[slot], op) for slot, v, op in self._thresholds()
         }
         for slot, value in self.values.items():
+            if slot in self.fixed:
+                continue
             for short in [cuts[slot]] if slot in cuts else roundings(value):
                 if short == value or (trial := self.loss({slot: short})) <= loss + slack:
                     self.values[slot], loss = short, loss if short == value else trial

@@ -14,6 +14,7 @@ from rulec.arrays import Floats
 from rulec.rule.digits import shortest_near
 from rulec.rule.node import Node, apply, const
 from rulec.rule.operators import COMPARISON, OPERATORS
+from rulec.rule.rule import Step
 from rulec.table.dataset import Dataset
 
 _SAMPLE_ROWS = 4096
@@ -77,6 +78,12 @@ class Origins:
                 yield restorer.joined(node, offset)
                 if offset and not _absorbed(node, offset):
                     yield _prefixed(node, const(float(offset)))
+
+    def restored_steps(self, steps: list[Step]) -> list[Step]:
+        """Likewise for several statements, of which the last sets the answer."""
+        columns = replace(self, target=0.0)
+        steps = [step.mapped(lambda root: next(columns.restored(root))) for step in steps]
+        return steps + [Step(steps[-1].name, const(self.target), adds=True)] * bool(self.target)
 
 
 def _absorbed(node: Node, offset: Decimal) -> Node | None:

@@ -11,7 +11,7 @@ from rulec.search.stats.dependence import Dependence
 from rulec.search.stats.front import SizePenalty
 from rulec.search.stats.loss import EXACT, NEARLY_EXACT
 from rulec.search.stats.sampling import capped, emphasised, with_evidence_weights
-from rulec.search.stats.splits import Split, Splitter
+from rulec.search.stats.splits import NoHoldout, Split, Splitter
 from rulec.table.dataset import Dataset
 
 N_FOLDS = 4
@@ -105,6 +105,10 @@ class Plan:
     def _luck(self) -> float:
         """What a node can gain by chance, against what it can on a small table."""
         return math.sqrt(min(1, _REFERENCE_ROWS / self._evidence))
+
+    @property
+    def holds_out(self) -> bool:
+        return not isinstance(self.splitter, NoHoldout)
 
     def splits(self) -> list[Split]:
         """Each is a search, so they stop once enough independent rows have been held out. One block
@@ -205,6 +209,12 @@ class Plan:
     def sentence_penalty(self) -> SizePenalty:
         """For a whole evolved rule or a list, whose nodes do less each than a sum's."""
         return SizePenalty(0.002 * self._luck, 0.1 if self.data.n_classes else 1e-7)
+
+    @property
+    def formula_penalty(self) -> SizePenalty:
+        """Near a law, the best of many useless nodes gains about the log of the rows."""
+        rows = max(min(self._evidence, _REFERENCE_ROWS), 3)
+        return SizePenalty(1.5 * math.log(rows) / rows, EXACT / 10)
 
     def condition_penalty(self, error: float) -> float:
         """The share of the rows that a list's condition must save: what it could by chance, where

@@ -12,6 +12,7 @@ from rulec.limits import MAX_NODES
 from rulec.options import Options
 from rulec.rule.rule import Rule
 from rulec.search.checkpoints import Checkpoints
+from rulec.search.log import Generation
 from rulec.search.plan import Plan
 from rulec.search.stats.detector import Detector
 from rulec.search.stats.loss import Loss
@@ -40,6 +41,8 @@ class Monitor:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     evaluations: int = 0
     """How many rules the ge method scored."""
+    log: list[Generation] = field(default_factory=list)
+    """Kept only for --log."""
     superior: "Monitor | None" = None
     _rounds: int = 0
     _stride: int = 1

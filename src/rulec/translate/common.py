@@ -1,11 +1,14 @@
 """What the translations that run have in common."""
 
+from itertools import pairwise
+
 from rulec.codegen.fixed.lowering import definition
 from rulec.errors import RulecError
+from rulec.rule.digits import decimal_sum
 from rulec.rule.interval import ANY_INPUT, bounds
-from rulec.rule.node import Node, is_truth, walk
+from rulec.rule.node import Node, apply, chain, const, is_truth, walk
 from rulec.rule.operators import COMPARISON
-from rulec.rule.piecewise import LOOKUP
+from rulec.rule.piecewise import CURVE, LOOKUP, entries_of, levels_of
 from rulec.rule.rule import Function, Rule
 from rulec.rule.writer import Writer
 
@@ -40,3 +43,19 @@ class Translator(Writer):
         leaves = (leaf for leaf in walk(node) if leaf.op in ("feature", "name"))
         low, high = bounds(node, dict.fromkeys(leaves, ANY_INPUT), self.rule.functions)
         return low > 0 or high < 0
+
+
+def as_branches(table: Node, operand: Node) -> Node:
+    keys, values = table.args[1::2], list(table.args[2::2])
+    if table.op == CURVE:
+        for index, ((left, start), (right, end)) in enumerate(pairwise(entries_of(table))):
+            share = apply(
+                "div", apply("sub", operand, const(left)), const(decimal_sum([right, -left]))
+            )
+            rise = apply(
+                "add", const(start), apply("mul", share, const(decimal_sum([end, -start])))
+            )
+            values[index] = rise if left < right else const(end)
+    tests = (apply("eq" if table.op == LOOKUP else "ge", operand, key) for key in keys)
+    pairs = list(dict(zip(tests, values, strict=True)).items())
+    return chain(pairs if table.op == LOOKUP else pairs[::-1], const(levels_of(table)[0]))

@@ -1,5 +1,7 @@
 """A rule as an `align*` environment of amsmath."""
 
+import math
+
 from rulec.rule.node import Node, branches, is_truth
 from rulec.rule.operators import ATOM, PREFIX, PRODUCT
 from rulec.rule.rule import Rule, Step, scored_class
@@ -24,6 +26,8 @@ _FUNCTIONS = {name: f"\\{name}" for name in ("min", "max", "exp", "sin", "cos", 
     "log2": r"\log_2",
     "log10": r"\log_{10}",
     "atan": r"\arctan",
+    "asin": r"\arcsin",
+    "acos": r"\arccos",
 }
 
 
@@ -56,6 +60,8 @@ class _LatexWriter(Writer):
                 return self.variable(node.name)
             case "argmax":
                 return r"\arg\max_k \textit{score}_k"
+        if node.value == math.pi:
+            return r"\pi"
         digits, _, power = number_text(node.value).partition("e")
         return rf"{digits} \times 10^{{{int(power)}}}" if power else digits
 
@@ -82,6 +88,8 @@ class _LatexWriter(Writer):
                 return rf"\sqrt{{{whole(a)}}}", PREFIX
             case "abs", (a,):
                 return rf"\lvert {whole(a)} \rvert", ATOM
+            case "floor", (a,):
+                return rf"\lfloor {whole(a)} \rfloor", ATOM
             case "square" | "pow", (base, *power):
                 raised = whole(power[0]) if power else 2
                 return f"{self.operand(base, 'n', ATOM)}^{{{raised}}}", PREFIX

@@ -2,11 +2,10 @@
 
 import re
 from contextlib import suppress
-from itertools import count, pairwise
+from itertools import count
 
 from rulec.codegen.names import LIBM
 from rulec.errors import RulecError
-from rulec.rule.digits import decimal_sum
 from rulec.rule.node import (
     Node,
     apply,
@@ -22,12 +21,12 @@ from rulec.rule.node import (
     walk,
 )
 from rulec.rule.operators import COMPARISON, OPERATORS, PREFIX, SUM
-from rulec.rule.piecewise import CURVE, LOOKUP, PIECEWISE, entries_of, levels_of
+from rulec.rule.piecewise import PIECEWISE
 from rulec.rule.rule import Rule, score_name, scored_class
 from rulec.rule.signature import Feature, Label
 from rulec.rule.writer import wrapped
 from rulec.table.cells import TRUTH_VALUES
-from rulec.translate.common import Translator
+from rulec.translate.common import Translator, as_branches
 
 _TABLE = "data"
 _INFINITY = Node("infinity")
@@ -129,7 +128,7 @@ class _SqlWriter(Translator):
                     [lower(named(score_name(k))) for k in range(len(self.rule.signature.classes))]
                 )
             if node.op in PIECEWISE:
-                return _as_branches(node, self.held(node.args[0]))
+                return as_branches(node, self.held(node.args[0]))
             if node.op in ("div", "log", "log10", "pow"):
                 return self._with_pole(node)
             if (
@@ -227,22 +226,6 @@ def _argmax(scores: list[Node]) -> Node:
             (apply("and", apply("eq", score, score), leads) if index else leads, label(index))
         )
     return chain(pairs, label(len(scores) - 1))
-
-
-def _as_branches(table: Node, operand: Node) -> Node:
-    keys, values = table.args[1::2], list(table.args[2::2])
-    if table.op == CURVE:
-        for index, ((left, start), (right, end)) in enumerate(pairwise(entries_of(table))):
-            share = apply(
-                "div", apply("sub", operand, const(left)), const(decimal_sum([right, -left]))
-            )
-            rise = apply(
-                "add", const(start), apply("mul", share, const(decimal_sum([end, -start])))
-            )
-            values[index] = rise if left < right else const(end)
-    tests = (apply("eq" if table.op == LOOKUP else "ge", operand, key) for key in keys)
-    pairs = list(dict(zip(tests, values, strict=True)).items())
-    return chain(pairs if table.op == LOOKUP else pairs[::-1], const(levels_of(table)[0]))
 
 
 def as_sql(rule: Rule) -> str:

@@ -211,6 +211,9 @@ class Converter:
             case "abs":
                 value = self.natural(args[0])
                 return Fixed(_call("abs", value.code), value.shift, 0, max(-value.low, value.high))
+            case "floor":
+                value = self.natural(args[0])
+                return _rescaled(value, min(value.shift, 0))
             case "min" | "max" | "clamp":
                 common = min((self._own_shift(a) for a in args if a.op != "const"), default=shift)
                 values = [self.at(arg, min(common, self._own_shift(node))) for arg in args]

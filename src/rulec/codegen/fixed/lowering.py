@@ -14,7 +14,7 @@ from rulec.rule.rule import Function, Rule, Step
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify
 
-_NATIVE = {"min", "max", "clamp", "abs", "sqrt", "log2", "exp", "sin", *PIECEWISE}
+_NATIVE = {"min", "max", "clamp", "abs", "sqrt", "log2", "exp", "sin", "floor", *PIECEWISE}
 # Any other operator without a symbol is spelled out from its C. These keep intermediates small.
 _DEFINITIONS = """
 def int_log(a) = 0.6931471805599453 * log2(a);
@@ -31,6 +31,13 @@ def series(a, b) = a * (2 - b * (2 / 3 - b * (2 / 5 - b * (2 / 7 - b * (2 / 9)))
 def small_atan(a) = series(a, a * a);
 def unfolded(a, b) = abs(a) > 1 ? sign(a) * 1.5707963267948966 - b : b;
 def int_atan(a) = unfolded(a, small_atan(half_angle(a / max(a * a, 1))));
+def int_asin(a) = 2 * atan(a / (1 + sqrt(1 - a * a)));
+def int_acos(a) = 1.5707963267948966 - asin(a);
+def reflected(a, b) = b < 0 ? 3.141592653589793 - a : a;
+def half_tangent(a, b) = a == 0 ? 0 : a / (abs(b) + sqrt(a * a + b * b));
+def int_atan2(a, b) = (a < 0 ? -1 : 1) * reflected(2 * atan(half_tangent(abs(a), b)), b);
+// Rounding may leave a whole quotient a little short.
+def int_mod(a, b) = a - b * floor(a / b + 0.00001);
 """
 
 

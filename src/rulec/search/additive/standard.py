@@ -51,7 +51,7 @@ class Standard(NamedTuple):
 
 
 def _jumps(node: Node) -> bool:
-    if node.op in ("sign", "pdiv", "if"):
+    if node.op in ("sign", "pdiv", "floor", "mod", "atan2", "rlog", "if"):
         return node.op != "if" or not is_truth(node.args[0])
     kinds = {"category" if arg.op == "category" else is_truth(arg) for arg in node.args}
     return is_truth(node) and "category" not in kinds and False in kinds

@@ -8,8 +8,8 @@ import numpy as np
 
 from rulec.arrays import Floats
 from rulec.grammar.binding import BoundGrammar, bind
-from rulec.grammar.bnf import load_grammar
-from rulec.grammar.sentences import check
+from rulec.grammar.bnf import Grammar, load_grammar
+from rulec.grammar.sentences import checked
 from rulec.grammar.tables import Tables, build_tables
 from rulec.native.kernel import Library
 from rulec.rule.evaluate import Evaluator
@@ -73,10 +73,11 @@ def bind_to_data(
         return None
 
     grammar = load_grammar(name)
-    bound = bind(grammar, Scope(data.signature), builtins, count, banned)
-    if not grammar.is_shipped:
-        check(bound)
-    return bound
+
+    def bound(reading: Grammar) -> BoundGrammar:
+        return bind(reading, Scope(data.signature), builtins, count, banned)
+
+    return bound(grammar) if grammar.is_shipped else checked(grammar, bound)
 
 
 def tables_for(
@@ -92,7 +93,7 @@ def tables_for(
 def library_for(run: Run, tables: Tables, with_slopes: bool = False) -> Library:
     """The compiled kernel. Building it, the first time, is not charged to the time limit."""
     started = time.monotonic()
-    library = Library(tables, with_slopes)
+    library = Library(tables, with_slopes, run.loss.expression)
     library.load()
     run.monitor.deadline += time.monotonic() - started
     return library

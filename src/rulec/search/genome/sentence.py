@@ -7,7 +7,7 @@ import numpy as np
 from rulec.errors import RulecError
 from rulec.grammar.tables import Tables
 from rulec.rule.decisions import by_nearest
-from rulec.rule.evaluate import Evaluator
+from rulec.rule.evaluate import run
 from rulec.rule.node import Node, const, label, rewrite
 from rulec.rule.rule import CLASS, VALUE, Rule, Step
 from rulec.rule.simplify import without_unused
@@ -19,10 +19,10 @@ def plain_constants(tree: Node) -> Node:
     return rewrite(tree, lambda node: const(node.value) if node.op == "const" else node)
 
 
-def _classes_only(node: Node, numbers: Sequence[float]) -> Node | None:
+def classes_only(node: Node, numbers: Sequence[float]) -> Node | None:
     """The tree with classes as its outcomes, if each is a class or a class's number."""
     if node.op == "if":
-        yes, no = (_classes_only(arg, numbers) for arg in node.args[1:])
+        yes, no = (classes_only(arg, numbers) for arg in node.args[1:])
         return yes and no and node._replace(args=(_numbers_only(node.args[0], numbers), yes, no))
     if node.op == "const" and node.value in numbers:
         return label(numbers.index(node.value))
@@ -37,7 +37,7 @@ def numbered_steps(tree: Node, numbers: Sequence[float]) -> tuple[Step, ...]:
     """Steps that answer with the tree's value, or with the class whose number is nearest to it."""
     if not numbers:
         return (Step(VALUE, tree),)
-    if classes := _classes_only(tree, numbers):
+    if classes := classes_only(tree, numbers):
         return (Step(CLASS, classes),)
     return Step(VALUE, _numbers_only(tree, numbers)), by_nearest(numbers)
 
@@ -48,8 +48,7 @@ def rule_of(steps: tuple[Step, ...], tables: Tables, data: Dataset) -> Rule:
 
 def is_finite(rule: Rule, data: Dataset) -> bool:
     """Whether the sentence has a value on every training row in double precision too."""
-    evaluator = Evaluator(rule.signature, data.columns, rule.functions)
-    return bool(np.isfinite(evaluator(rule.steps[0].value)).all())
+    return all(np.isfinite(values).all() for values in run(rule, data.columns).variables.values())
 
 
 class NoRuleError(RulecError):

@@ -1,7 +1,7 @@
 """Variation that respects the grammar. A subtree of a leftmost derivation is a run of codons, so
 swapping runs that expand the same symbol always gives a valid genome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,6 +34,9 @@ class Derivations:
 
     def __len__(self) -> int:
         return len(self.reports)
+
+    def lengthened(self, length: int) -> "Derivations":
+        return replace(self, genomes=self.genomes.lengthened(length))
 
     @cached_property
     def by_symbol(self) -> tuple[Array, Array]:
@@ -95,7 +98,7 @@ def _assembled(pieces: list[tuple[Genomes, Array, Array, Array]]) -> Genomes:
     """Genomes made of runs, each (source, rows, starts, ends), cut or padded to length."""
     length = pieces[0][0].codons.shape[1]
     starts, ends = np.array([piece[2:] for piece in pieces]).transpose(1, 2, 0)
-    origins = np.arange(starts.size).reshape(len(pieces), -1).T * length + starts
+    origins = np.arange(starts.size).reshape(len(pieces), len(starts)).T * length + starts
     edges = np.minimum((ends - starts).cumsum(axis=1), length)
     edges[:, -1] = length
     lengths = edges.copy()
@@ -154,6 +157,22 @@ def hoist(rng: Generator, parents: Derivations, rows: Array) -> Genomes:
         (parents.genomes, rows, outer.ends, outer.ends),
     ]
     return _assembled(pieces)
+
+
+def relabel(rng: Generator, parents: Derivations, rows: Array) -> Genomes:
+    """Change one operator and keep its operands, or else change one leaf."""
+    tables, children, symbols = parents.tables, parents.genomes[rows], parents.symbols[rows]
+    first, count = (tables.symbols[name][symbols].astype(np.intp) for name in ("first", "count"))
+    count = count.clip(1)
+    chosen: Array = first + children.codons[:, : symbols.shape[1]] % count
+    has_twin = (tables.twins[chosen] != chosen) & (symbols >= 0)
+    is_leaf = (parents.ends[rows] == np.arange(symbols.shape[1]) + 1) & (count > 1)
+    at = np.arange(len(rows)), random_marked(rng, has_twin | is_leaf)
+    twins = chosen[at]
+    for steps in rng.random((3, len(rows))) < [[1], [0.5], [0.5]]:
+        twins = np.where(steps, tables.twins[twins], twins)
+    children.codons[at] = np.where(is_leaf[at], random_codons(rng, len(rows)), twins - first[at])
+    return children
 
 
 def creep(rng: Generator, genomes: Genomes, is_constant: Array) -> Genomes:

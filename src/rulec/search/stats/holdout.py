@@ -18,6 +18,7 @@ LOG_NOTICE = (
     "Neighbouring rows are alike, as in a log, so they are held out in contiguous blocks. "
     "--order none holds out random rows."
 )
+TRUTH_TABLE_NOTICE = "This is a full truth table, so no rows are held out."
 MOST_SPLITS = 100
 _VALIDATION_BLOCKS = 8  # Fewer would make the interval very wide, and more would be alike.
 
@@ -33,6 +34,18 @@ def is_found_to_be_a_log(data: Dataset, order: str | None) -> bool:
         and data.records.spans is None
         and autocorrelation(data) >= LEAST_AUTOCORRELATION
     )
+
+
+def is_truth_table(data: Dataset) -> bool:
+    """Whether its columns have two values each, and every combination has one of two answers."""
+    if len(data.usable) < 2 or len(data) != 2 ** min(len(data.usable), 62):
+        return False
+    cells = np.zeros(len(data), np.int64)
+    for values in (data.columns[column] for column in data.usable):
+        if len(levels := np.unique(values)) != 2:
+            return False
+        cells = 2 * cells + (values == levels[0])
+    return len(np.unique(cells)) == len(data) and len(np.unique(data.target)) == 2
 
 
 def is_held_in_blocks(data: Dataset, order: str | None, is_found_log: bool) -> bool:

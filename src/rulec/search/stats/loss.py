@@ -14,6 +14,7 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
 from rulec.rule.node import Node, apply, const, size
+from rulec.rule.rule import Function
 from rulec.search.stats.sampling import classes_in_row_order
 from rulec.search.stats.slopes import Slopes
 from rulec.table.dataset import Dataset
@@ -30,6 +31,10 @@ LAW = 1e-3
 class Loss(ABC):
     has_noise: ClassVar[bool] = True
     """Whether the size of the errors is estimated, so that a fit may turn out exact."""
+    may_move_target: ClassVar[bool] = True
+    """Whether only the gap between a value and its target counts."""
+    expression: Function | None = None
+    """The user's own, for the kernel to compile."""
     noise: float = 1.0
     """The variance of the errors, as a share of the target's. It puts the loss in nats."""
     least_noise: float = EXACT
@@ -292,6 +297,7 @@ class Absolute(Huber):
 
 @dataclass(frozen=True, kw_only=True)
 class _LogLink(RegressionLoss):
+    may_move_target = False
     offset: float = 0.0
     floor: float = 1e-300
     """A sum never goes below it, but a grammar's sentence may."""

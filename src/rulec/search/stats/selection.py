@@ -120,12 +120,12 @@ class Curve:
     def chosen(self) -> int:
         return self._choose(self.units.weights)
 
-    def of_law(self) -> "Curve | None":
+    def of_law(self, most_error: float = NEARLY_EXACT) -> "Curve | None":
         """The curve that speaks for an exact law, if any fold has found one. That fold outweighs
         all that have not."""
         alone = [Curve([trial], self.penalty, self.sizes[-1]) for trial in self.trials]
         best = min(alone, key=Curve._chosen_error)
-        if best._chosen_error() >= NEARLY_EXACT * self.mean_at(0):
+        if best._chosen_error() >= most_error * self.mean_at(0):
             return None
         return best if best._chosen_error() < _DECISIVE * self._chosen_error() else self
 

@@ -30,7 +30,7 @@ class Splitter(Protocol):
     def are_rows_independent(self) -> bool: ...
 
     def split(self, data: Dataset) -> Iterator[Split]:
-        """`data` may be a sample of the rows. There is always at least one split."""
+        """`data` may be a sample of the rows. Only NoHoldout gives no split."""
 
 
 def _splits(
@@ -63,6 +63,16 @@ class RandomFolds:
         ends[order] = data.counts[order].cumsum()
         dealt = ((ends - k - 1) // n - (ends - data.counts - k - 1) // n for k in range(n))
         return _splits(data, ((data.counts - held, held) for held in dealt))
+
+
+class NoHoldout:
+    """For a table without noise, which is to be fitted whole."""
+
+    description = ""
+    are_rows_independent = True
+
+    def split(self, data: Dataset) -> Iterator[Split]:
+        return iter(())
 
 
 @dataclass(frozen=True)

@@ -126,11 +126,11 @@ def _shape_of(sentence: Node) -> Shape:
 def sampled_shapes(grammar: BoundGrammar) -> list[Shape]:
     """As often as the grammar gives each, with its functions spelled out."""
     scope, shapes = grammar.scope, []
-    for step in Sampler(grammar).samples(_SAMPLES):
-        if any(node.op == "label" for node in walk(step.value)):
+    for sample in Sampler(grammar).expressions(_SAMPLES):
+        if any(node.op == "label" for node in walk(sample)):
             raise RulecError(f"{grammar.name} describes whole rules, not terms; use the ge method")
-        if any(node.op == LINEAR for node in walk(step.value)):
-            shape = _shape_of(step.value)
+        if any(node.op == LINEAR for node in walk(sample)):
+            shape = _shape_of(sample)
             rule = Rule(
                 scope.signature, (Step(VALUE, shape.node),), tuple(scope.functions.values())
             )

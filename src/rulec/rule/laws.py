@@ -1,0 +1,72 @@
+"""A formula as a textbook would write it."""
+
+import math
+from fractions import Fraction
+
+from rulec.rule.algebra import Collector, Polynomial, cost_of
+from rulec.rule.node import Node, apply, const, joined, named, replaced, rewrite
+from rulec.rule.simplify import simplify
+
+PI = named("pi")
+"""A factor like any other, until the formula is written."""
+_MOST_DIVISOR = 1000
+_EVEN, _ODD = ("cos", "square", "abs"), ("sin", "tan", "tanh", "asin", "atan")
+
+
+class _Fractions(Collector):
+    """Writes a product as one fraction, and takes out what a sum's terms have in common."""
+
+    def written(self, polynomial: Polynomial, source: Node) -> Node:
+        terms = sorted(polynomial.items(), key=lambda term: term[1] < 0)
+        plain = super().written(dict(terms), source)
+        if len(terms) < 2:
+            return plain
+        first, scale = terms[0]
+        scale = scale if all(abs(each) == abs(scale) for _, each in terms) else Fraction(1)
+        common = {
+            factor: min((dict(monomial).get(factor, 0) for monomial, _ in terms), key=abs)
+            for factor, power in first
+            if all(dict(monomial).get(factor, 0) * power > 0 for monomial, _ in terms)
+        }
+        rest = {
+            frozenset((f, n - common.get(f, 0)) for f, n in monomial if n != common.get(f)): c
+            / scale
+            for monomial, c in terms
+        }
+        whole = frozenset([*common.items(), (super().written(rest, source), 1)])
+        return min(plain, super().written({whole: scale}, source), key=cost_of)
+
+    def term(self, coefficient: Fraction, factors: list[tuple[Node, int]]) -> Node:
+        factors = sorted(factors, key=lambda pair: (pair[0] != PI, bool(pair[0].args)))
+        above = [node for factor, n in factors if n > 0 for node in self.raised(factor, n)]
+        below = [node for factor, n in factors if n < 0 for node in self.raised(factor, -n)]
+        is_decimal = not 10**400 % coefficient.denominator and PI not in dict(factors)
+        is_fraction = abs(coefficient.numerator) == 1 or not is_decimal
+        if factors and is_fraction and 1 < coefficient.denominator <= _MOST_DIVISOR:
+            below.insert(0, const(coefficient.denominator))
+            coefficient *= coefficient.denominator
+        if abs(coefficient) != 1 or not above:
+            above.insert(0, const(float(coefficient)))
+        elif coefficient < 0:
+            above[0] = apply("neg", above[0])
+        top = joined("mul", above)
+        return apply("div", top, joined("mul", below)) if below else top
+
+
+_collected = _Fractions(is_canonical=True)
+
+
+def _without_inner_sign(node: Node) -> Node:
+    if node.op not in (*_EVEN, *_ODD):
+        return node
+    inner, opposite = _collected(node.args[0]), _collected(apply("neg", node.args[0]))
+    if cost_of(opposite) >= cost_of(inner):
+        return node
+    flipped = apply(node.op, opposite)
+    return flipped if node.op in _EVEN else apply("neg", flipped)
+
+
+def simplest_form(root: Node) -> Node:
+    """Equal wherever `root` is defined, but for rounding."""
+    root = _collected(rewrite(root, _without_inner_sign))
+    return replaced(_collected(simplify(root)), PI, const(math.pi))
