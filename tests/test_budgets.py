@@ -12,7 +12,7 @@ from rulec.budget import CPUS
 from rulec.codegen.costs import usage_of
 from rulec.exporting import budgeting
 from rulec.exporting.files import export_of
-from rulec.grammar.linear import LINEAR
+from rulec.grammar.phrases import LINEAR
 from rulec.native.footprint import footprint
 from rulec.rule.node import Node
 from rulec.rule.parser import parse_rule

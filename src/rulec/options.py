@@ -138,7 +138,7 @@ class Options:
     genome_length: int = _setting(
         "Codons in a genome.", int, 2, MAX_CODONS, additive=28, ge=None, classic=200
     )
-    patience: int = _setting("Generations without progress before a restart.", int, 1, ge=10)
+    patience: int = _setting("Generations without progress before a restart.", int, 1, ge=None)
     start: Any = _setting(
         "A written rule or a saved model to start from.", str, additive=None, ge=None, classic=None
     )

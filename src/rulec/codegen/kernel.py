@@ -93,7 +93,7 @@ def kernel_source(tables: Tables, with_slopes: bool, written_loss: Function | No
         "OP": (*LEAF_OPCODES, *(op["name"] for op in ops)),
         "TASK": TASKS,
         "LOSS": LOSSES,
-        "BESIDE": ("", "LEVEL", "OFFSET", "SCALE"),
+        "BESIDE": ("", "LEVEL", "OFFSET", "SCALE", "EXPONENT"),
     }.items():
         constants |= {f"{prefix}_{name}": value for value, name in enumerate(names)}
     return render(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rulec.errors import Place, SourceError
 from rulec.grammar.bnf import Grammar
-from rulec.grammar.linear import LINEAR, with_linear_spelled_out
+from rulec.grammar.phrases import spelled_out
 from rulec.grammar.spelling import MARK, Speller, Spelling, symbol_index
 from rulec.limits import MAX_CODONS
 from rulec.rule.lexer import ASSIGNMENTS, NAME, Lexeme, lex
@@ -69,7 +69,7 @@ def bind(
 ) -> BoundGrammar:
     """`builtins` gives the alternatives of symbols such as <feature>, unless the file does.
     Alternatives that hold one of the `banned` signs are left out."""
-    grammar = grammar if LINEAR in builtins else with_linear_spelled_out(grammar)
+    grammar, builtins = spelled_out(grammar, builtins)
     for _, text, place in grammar.functions:
         parser = Parser(lex(text, place), scope, place.shifted(len(text)))
         parser.function()

@@ -257,14 +257,11 @@ class Kernel:
         return reports, out
 
     def normal_equations(
-        self, genomes: Genomes, is_linear: bool = False, own_rows: Array | None = None
+        self, genomes: Genomes, own_rows: Array | None = None
     ) -> tuple[Array, Array, Array, Array]:
-        """Reports, Gauss-Newton matrices, gradients, and each unknown's codon or -1. If
-        `is_linear`, the unknowns are only the constants in which the value is linear."""
+        """Reports, Gauss-Newton matrices, gradients, and each unknown's codon or -1."""
         out = np.zeros((len(genomes), MAX_FITTED + 2, MAX_FITTED), np.float32)
-        reports = self._run(
-            "NORMAL", genomes, fields={"is_linear": is_linear}, out=out, own_rows=own_rows
-        )
+        reports = self._run("NORMAL", genomes, out=out, own_rows=own_rows)
         return reports, out[:, :MAX_FITTED], out[:, -2], out[:, -1].astype(np.intp) - 1
 
     def decode(self, genomes: Genomes, inputs: list[Node] | None = None) -> list[Node | None]:

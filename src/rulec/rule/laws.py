@@ -9,7 +9,7 @@ from rulec.rule.simplify import simplify
 
 PI = named("pi")
 """A factor like any other, until the formula is written."""
-_MOST_DIVISOR = 1000
+_MOST_DIVISOR, _MOST_POWER = 1000, 8
 _EVEN, _ODD = ("cos", "square", "abs"), ("sin", "tan", "tanh", "asin", "atan")
 
 
@@ -37,6 +37,8 @@ class _Fractions(Collector):
         return min(plain, super().written({whole: scale}, source), key=cost_of)
 
     def term(self, coefficient: Fraction, factors: list[tuple[Node, int]]) -> Node:
+        if sum(abs(n) for factor, n in factors if factor.op == "sqrt") > 1:
+            factors = self._under_one_root(factors)
         factors = sorted(factors, key=lambda pair: (pair[0] != PI, bool(pair[0].args)))
         above = [node for factor, n in factors if n > 0 for node in self.raised(factor, n)]
         below = [node for factor, n in factors if n < 0 for node in self.raised(factor, -n)]
@@ -52,6 +54,12 @@ class _Fractions(Collector):
         top = joined("mul", above)
         return apply("div", top, joined("mul", below)) if below else top
 
+    def _under_one_root(self, factors: list[tuple[Node, int]]) -> list[tuple[Node, int]]:
+        roots = [(factor.args[0], n) for factor, n in factors if factor.op == "sqrt"]
+        side = 1 if any(n > 0 for _, n in roots) else -1
+        inner = self(self.term(Fraction(1), [(radicand, side * n) for radicand, n in roots]))
+        return [*(pair for pair in factors if pair[0].op != "sqrt"), (apply("sqrt", inner), side)]
+
 
 _collected = _Fractions(is_canonical=True)
 
@@ -66,7 +74,21 @@ def _without_inner_sign(node: Node) -> Node:
     return flipped if node.op in _EVEN else apply("neg", flipped)
 
 
+def _as_factors(node: Node) -> Node:
+    """A whole or half power, as factors that can cancel or go below the line."""
+    if node.op != "pow" or (exponent := simplify(node.args[1])).op != "const":
+        return node
+    base, halves = node.args[0], 2 * abs(exponent.value)
+    if halves not in range(2 * _MOST_POWER):
+        return apply("pow", base, exponent)
+    power = joined(
+        "mul", [const(1), *[base] * int(halves // 2), *[apply("sqrt", base)] * int(halves % 2)]
+    )
+    return power if exponent.value > 0 else apply("div", const(1), power)
+
+
 def simplest_form(root: Node) -> Node:
     """Equal wherever `root` is defined, but for rounding."""
+    root = _collected(rewrite(root, _as_factors))
     root = _collected(rewrite(root, _without_inner_sign))
     return replaced(_collected(simplify(root)), PI, const(math.pi))

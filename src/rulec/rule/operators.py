@@ -28,7 +28,8 @@ class Operator:
     """The result's range, where the operands' ends and zero do not reveal it."""
     beside: str = ""
     """Where a fitted constant starts, given the first other operand: at one of its values
-    ("level"), at minus one of them ("offset"), or near the reciprocal of one ("scale")."""
+    ("level"), at minus one of them ("offset"), near the reciprocal of one ("scale"), or at a small
+    power ("exponent")."""
     pole: int = -1
     """Which operand must stay clear of zero, if any."""
     binds: int = 0
@@ -109,7 +110,7 @@ _ROWS = (
     Operator("square", "n>n", np.square, "a * a", ("2 * a",)),
     Operator("sqrt", "n>n", np.sqrt, "sqrt(a)", ("1 / (2 * r)",), pole=0),
     Operator("pow", "nn>n", np.power, "pow(a, b)", ("b * pow(a, b - 1)", "r * log(fabs(a))"),
-             aliases=("power",), pole=0, binds=POWER),
+             aliases=("power",), beside="exponent", pole=0, binds=POWER),
     Operator("floor", "n>n", np.floor, "floor(a)"),
     Operator("mod", "nn>n", lambda a, b: a - b * np.floor(a / b), "a - b * floor(a / b)",
              ("1", "-floor(a / b)"), aliases=("remainder",), beside="level", pole=1,

@@ -59,8 +59,10 @@ def _simplified(node: Node) -> Node:
             return inner
         case "abs", (Node("abs" | "square" | "exp") as inner,):
             return inner
-        case "mul" | "div", (other, one) if one == _ONE:
+        case "mul" | "div" | "pow", (other, one) if one == _ONE:
             return other
+        case "pow", (_, zero) if zero == _ZERO:
+            return _ONE
         case "mul", (one, other) if one == _ONE:
             return other
         case "mul", (Node("const", value=-1), other):

@@ -164,7 +164,7 @@ class Constants:
         with np.errstate(all="ignore"):
             variances = -damped_step(hessian, np.eye(len(slots)), _LEAST_DAMPING).diagonal()
         # Where the damping alone holds a constant, the others can stand in for it wholly.
-        is_loose = variances * hessian.diagonal() * _LEAST_DAMPING > 1e-3
+        is_loose = (variances * hessian.diagonal() * _LEAST_DAMPING > 1e-3) | (variances == 0)
         return dict(
             zip(
                 slots,

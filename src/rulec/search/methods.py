@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from rulec.grammar.bnf import load_grammar
-from rulec.grammar.linear import uses_linear
+from rulec.grammar.phrases import LINEAR, uses
 from rulec.options import Options, resolved
 from rulec.rule.rule import Rule
 from rulec.rule.signature import Signature
@@ -45,7 +45,7 @@ def has_honest_folds(run: Run) -> bool:
 
 def _on_table(run: Run) -> Outcome:
     method, grammar = run.options.method, run.options.grammar
-    if method == "additive" and uses_linear(load_grammar(grammar or "")):
+    if method == "additive" and uses(load_grammar(grammar or ""), LINEAR):
         method = "units"
     module = import_module(f"rulec.search.{method}" + ".search" * (method != "classic"))
     if method == "units" or not run.budget:

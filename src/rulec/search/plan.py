@@ -226,8 +226,3 @@ class Plan:
         """How many of a sum's rows its candidate terms are ranked on."""
         wanted = _RACE_ROWS * (2 if n_scores == 1 else 1)
         return n_rows if n_rows < _LEAST_RACE_SAVING * wanted else wanted
-
-    @staticmethod
-    def population_rows(data: Dataset, descends: bool, is_last: bool) -> Dataset:
-        """Descent passes over a population's rows many times, and needs fewer of them."""
-        return capped(data, (512 if descends else 4096) * (2 if is_last else 1))

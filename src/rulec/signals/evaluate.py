@@ -46,7 +46,8 @@ def _total(whole: Whole, values: Array, ends: Array) -> Array:
     extreme = np.maximum if whole.op == GREATEST else np.minimum
     order = firsts.argsort(kind="stable")
     bounds = np.column_stack([firsts, ends])[order].ravel()
-    return np.take(extreme.reduceat(values, bounds)[::2], order.argsort())
+    extremes: Array = extreme.reduceat(values, bounds)[::2][order.argsort()]
+    return extremes
 
 
 def values_of(

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from rulec.arrays import Floats
 from rulec.errors import RulecError
 from rulec.grammar.bnf import load_grammar
-from rulec.grammar.linear import LINEAR
+from rulec.grammar.phrases import LINEAR
 from rulec.limits import MAX_NODES
 from rulec.native.kernel import Library
 from rulec.options import BUDGET_GRAMMAR

@@ -19,6 +19,7 @@ from rulec.search.ge.finish import Finisher
 from rulec.search.ge.island import Breeding, Island, Population
 from rulec.search.ge.reading import reading_of
 from rulec.search.ge.schedule import Effort, Schedule
+from rulec.search.ge.style import BY_CASES, BY_DESCENT, BY_THRESHOLDS, OF_GRAMMAR, Style
 from rulec.search.ge.variation import Rates
 from rulec.search.genome.language import library_for, tables_for
 from rulec.search.genome.scoring import kernel_for
@@ -26,10 +27,10 @@ from rulec.search.genome.seeding import genome_of, numbers_in
 from rulec.search.genome.sentence import no_rule_found
 from rulec.search.log import Generation
 from rulec.search.origins import Origins
-from rulec.search.plan import Plan
 from rulec.search.run import Outcome, Run
 from rulec.search.stats.front import SizePenalty
-from rulec.search.stats.loss import LAW, NEARLY_EXACT
+from rulec.search.stats.loss import LAW, NEARLY_EXACT, Loss, Squared, SquaredLog
+from rulec.search.stats.sampling import capped
 from rulec.search.stats.selection import Curve
 from rulec.search.stats.splits import Split
 from rulec.search.stats.trial import Trial
@@ -41,6 +42,7 @@ from rulec.threads import shared_map
 _TAUGHT_PENALTY = SizePenalty(0.0065, 0.05)  # On the share of a teacher's labels that are missed.
 _CODONS, _MOST_GROWN_CODONS = 96, 1024
 _RIVALS = 4
+_LAST_ROWS = 1024
 _ISLANDS_SHARE, _LONE_ISLAND_SHARE = 0.8, 0.5  # Of the effort.
 _LEAST_SPREAD_EVALUATIONS = 400_000  # With fewer, four islands each get nowhere.
 _TRUTH_TABLE_EVALUATIONS = 2_000_000  # Without noise, a stall is no sign that the search is done.
@@ -63,14 +65,31 @@ class Evolution:
             )
         self.descends = self.tables.has_constants and self.reading.is_smooth
         self.library = library_for(run, self.tables, with_slopes=self.descends)
+        self.is_lexicase, self.style = self._is_lexicase(), self._style()
         self.effort, self.evaluations, self.generations = Effort(), 0, 0
         self.is_solved = False
 
     def _centred(self, data: Dataset) -> Dataset:
         return self.origins.centred(data) if self.origins else data
 
-    def _kernel(self, data: Dataset) -> Kernel:
-        kernel = kernel_for(self.library, self.reading.rows(self.tables, data), self.run.loss)
+    def _is_lexicase(self) -> bool:
+        if self.options.selection:
+            return self.options.selection == "lexicase"
+        return not (self.reading.is_smooth or self.tables.has_constants or self.options.tournament)
+
+    def _style(self) -> Style:
+        grammar, options = self.tables.grammar.name, self.options
+        style = BY_CASES if self._is_lexicase() else BY_THRESHOLDS
+        if self.descends:
+            style = OF_GRAMMAR.get(grammar, BY_DESCENT)
+        return style._replace(
+            population=options.population or style.population,
+            patience=options.patience or style.patience,
+        )
+
+    def _kernel(self, data: Dataset, loss: Loss | None = None) -> Kernel:
+        reading = replace(self.reading, loss=loss or self.reading.loss)
+        kernel = kernel_for(self.library, reading.rows(self.tables, data), reading.loss)
         kernel.max_size = self.run.max_nodes - self.reading.overhead
         return kernel
 
@@ -79,15 +98,11 @@ class Evolution:
         options, least = self.options, int(self.tables.symbols["least"][0])
         length = min((options.genome_length or _CODONS) + least, MAX_CODONS)
         may_grow = self.effort.is_given and not (options.genome_length or self.descends)
-        is_by_cases = not (
-            self.reading.is_smooth or self.tables.has_constants or options.tournament
-        )
-        is_lexicase = options.selection == "lexicase" if options.selection else is_by_cases
         return Breeding(
-            options.population or (120 if self.descends else 300),
+            self.style,
             length,
             max(length, _MOST_GROWN_CODONS * may_grow),
-            None if is_lexicase else options.tournament or _RIVALS,
+            None if self.is_lexicase else options.tournament or _RIVALS,
             Rates.of(options),
             options.log is not None,
         )
@@ -95,23 +110,32 @@ class Evolution:
     def _splits(self) -> list[Split]:
         """A small effort goes to one island, where one can speak for the rest."""
         run, effort = self.run, self.effort
-        is_small = effort.evaluations < _LEAST_SPREAD_EVALUATIONS or effort.generations < inf
+        is_small = (self.options.evaluations or inf) < _LEAST_SPREAD_EVALUATIONS
+        is_small |= effort.generations < inf
         needs_all = run.detector or run.options.cv or not run.plan.splitter.are_rows_independent
         return run.plan.splits()[: 1 if is_small and not needs_all else None]
 
     def _schedule(
-        self, data: Dataset, rng: Generator, migrants: Genomes | None, effort: Effort, is_last: bool
+        self,
+        data: Dataset,
+        rng: Generator,
+        migrants: Genomes | None,
+        effort: Effort,
+        is_last: bool = False,
+        is_relative: bool = False,
     ) -> Schedule:
-        rows = Plan.population_rows(data, self.descends, is_last)
-        kernel = self._kernel(rows)
+        """A product of powers is linear in its logs, so relative errors lead descent to it."""
+        rows = capped(data, max(2 * self.style.rows, _LAST_ROWS) if is_last else self.style.rows)
+        is_relative &= self.style.seeks_law and type(self.run.loss) is Squared
+        is_relative &= bool(rows.target.min() > 0)
+        kernel = self._kernel(rows, SquaredLog.of(rows) if is_relative else None)
         if not self.descends:
             kernel.remember_scores()
         island = Island(kernel, rows, self.reading, self._breeding, rng)
         island.most_evaluations = effort.evaluations
         usual = (80 if self.descends else 150) // (1 if is_last else 2)
         generations = effort.generations if effort.is_given else usual
-        patience = self.options.patience
-        return Schedule(island, migrants, generations, patience, effort.is_given, is_last)
+        return Schedule(island, migrants, generations, effort.is_given, is_last)
 
     def _evolved(
         self,
@@ -154,7 +178,7 @@ class Evolution:
         shares = [evaluations / effort.evaluations, generations / effort.generations]
         if effort.deadline < inf:
             shares.append(1 - (effort.deadline - time.monotonic()) / self._seconds)
-        unbounded = 1 - 0.2 ** (generations / (8 * self.options.patience))
+        unbounded = 1 - 0.2 ** (generations / (8 * self.style.patience))
         self.monitor.show(min(max(shares), 1) if effort.is_given else unbounded, f"loss {loss:.4g}")
 
     def outcome(self, effort: Effort) -> Outcome:
@@ -206,9 +230,9 @@ class Evolution:
         effort = effort._replace(evaluations=np.ceil(effort.evaluations / len(splits)))
 
         def founded() -> list[Schedule]:
-            rows = (self._centred(split.train) for split in splits)
             return [
-                self._schedule(*pair, seed, effort, False) for pair in zip(rows, rngs, strict=True)
+                self._schedule(self._centred(split.train), rng, seed, effort, is_relative=n % 2 > 0)
+                for n, (split, rng) in enumerate(zip(splits, rngs, strict=True))
             ]
 
         def trial(index: int, island: Island) -> Trial:

@@ -19,15 +19,16 @@ from rulec.search.genome.seeding import sentence_genome
 from rulec.search.genome.sentence import is_finite, no_rule_found, plain_constants, rule_of
 from rulec.search.genome.tidying import agree, tidied_sentence
 from rulec.search.origins import Origins
-from rulec.search.plan import Plan
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.snapping import snap
 from rulec.search.stats.loss import LAW
+from rulec.search.stats.sampling import capped
 from rulec.search.stats.selection import Curve
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 
 _FRONT_POINTS = 16
+_FITTED_ROWS = 4096
 
 
 class Finisher:
@@ -37,7 +38,7 @@ class Finisher:
         """`data` is centred on the `origins`, if there are any."""
         self.run, self.reading, self.kernel, self.origins = run, reading, kernel, origins
         self.tables, self.data, self.real = kernel.tables, data, run.plan.data
-        self.rows = Plan.population_rows(data, descends=False, is_last=False)
+        self.rows = capped(data, _FITTED_ROWS)
         # A shipped grammar is no promise to the user, so its rules may be written otherwise.
         self.is_shipped = load_grammar(run.options.grammar or "").is_shipped
 
@@ -86,8 +87,9 @@ class Finisher:
 
         if not (sentence := self._restored(written({}), length)):
             return None
-        sentence = tidied_sentence(sentence, self.kernel, length, self.real)
-        if is_law and self.is_shipped and not self.origins and Node("div") in self.tables.calls:
+        is_free = self.is_shipped and not self.origins and Node("div") in self.tables.calls
+        sentence = tidied_sentence(sentence, self.kernel, None if is_free else length, self.real)
+        if is_law and is_free:
             law = self._whole(simplest := simplest_form(written(forms)), self.real)
             if law.size <= self.run.max_nodes and agree(simplest, sentence, self.tables, self.real):
                 return law

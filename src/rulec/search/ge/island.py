@@ -14,6 +14,7 @@ from rulec.rule.node import Node
 from rulec.search.ge.descent import descend
 from rulec.search.ge.reading import Reading
 from rulec.search.ge.selection import lexicase, passes_of_misses, passes_within_epsilon
+from rulec.search.ge.style import Style
 from rulec.search.ge.variation import Rates, children_of
 from rulec.search.genome.genetics import tournament_ranks
 from rulec.search.genome.subtrees import Derivations, random_derivations
@@ -23,7 +24,7 @@ from rulec.search.stats.loss import LAW
 from rulec.search.stats.safety import is_tame, near_ranges
 from rulec.table.dataset import Dataset
 
-PER_NODE = 0.002  # The share of its loss that each node of a rule must save.
+_PER_NODE, _MOST_PER_NODE = 0.002, 0.05  # The share of its loss that each node of a rule must save.
 _LEAST_FALL = 1e-4  # Of the loss. A smaller one is the kernel's rounding.
 _EXACT, _ROUNDING = 1e-10, 1e-12  # Of the targets' variance, and of their mean square.
 _CASE_ROWS = 2 * SAMPLE  # The down-sample of epsilon-lexicase.
@@ -31,13 +32,17 @@ _FULL_SHARE, _GROWTH = 0.7, 1.5  # Genomes grow once the best rule fills so much
 
 
 class Breeding(NamedTuple):
-    size: int
+    style: Style
     length: int
     most_length: int
     rivals: int | None
     """In a tournament. None selects by lexicase."""
     rates: Rates
     is_logged: bool
+
+    @property
+    def size(self) -> int:
+        return self.style.population
 
 
 class Population(NamedTuple):
@@ -67,10 +72,11 @@ class Island:
         self.descends = self.stores and reading.is_smooth
         self.counts_misses = not reading.is_smooth and not (self.stores and breeding.rivals)
         self.exact = self._exact_loss()
-        self.penalty = SizePenalty(PER_NODE, self.exact or 0.05)
+        self.penalty = SizePenalty(_PER_NODE, self.exact or 0.05)
         self.is_safe: dict[int, bool] = {}
         self.ranges = {} if data.n_classes or not reading.is_smooth else near_ranges(data)
         self.donors = self._random(3 * breeding.size, 16)
+        self.most_size = kernel.max_size
         words = kernel.rows.padded // SAMPLE * self.counts_misses
         self.front = Population(
             self.donors.genomes[:0], self.donors.reports[:0], np.zeros((0, words), np.uint32)
@@ -119,8 +125,18 @@ class Island:
         self.population = self.population.rows(slice(0))
         self._admit(Genomes.joined(parts))
 
+    def narrow(self) -> None:
+        """No one price of a node suits every problem. And a law is often hidden by the series that
+        approach it, unless there is no room for those."""
+        per_node = _PER_NODE * (_MOST_PER_NODE / _PER_NODE) ** self.rng.random()
+        self.penalty = self.penalty._replace(per_node=per_node)
+        if room := self.breeding.style.room:
+            size = int(np.exp(self.rng.uniform(*np.log(room))))
+            self.kernel.max_size = min(size, self.most_size)
+
     def reunite(self) -> None:
         """Let the population breed with the best of those before it."""
+        self.kernel.max_size = self.most_size
         everyone = self.population.plus(self.front)
         self.population = everyone.rows(self.costs(everyone.reports).argsort(kind="stable"))
 
@@ -171,7 +187,8 @@ class Island:
             return Population(genomes, *self.kernel.misses(genomes))
         if self.descends:
             losses = self.population.reports["loss"]
-            reports = descend(self.kernel, genomes, 2, np.median(losses) if len(losses) else inf)
+            steps, worth_more = self.breeding.style.steps, np.median(losses) if len(losses) else inf
+            reports = descend(self.kernel, genomes, steps, worth_more)
         else:
             reports = self.kernel.score(genomes)
         return Population(genomes, reports, np.zeros((len(genomes), 0), np.uint32))
@@ -211,17 +228,17 @@ class Island:
         return levels
 
     def _without_poles(self, population: Population) -> Population:
-        """Drop the leading regressions that have a pole or blow up in or near the data's range."""
+        """Keep off the front what has a pole or blows up in or near the data's range."""
         while self.ranges:
             reports = population.reports
-            leaders = [row for row in _unbeaten(reports) if reports["key"][row] not in self.is_safe]
-            leaders = [row for row in leaders if reports["loss"][row] > LAW]
-            trees = self.kernel.decode(population.genomes[leaders])
-            for row, tree in zip(leaders, trees, strict=True):
+            leaders = _unbeaten(np.concatenate([reports, self.front.reports]))
+            leaders = leaders[leaders < len(reports)]
+            new = [row for row in leaders if reports["key"][row] not in self.is_safe]
+            new = [row for row in new if reports["loss"][row] > LAW]
+            trees = self.kernel.decode(population.genomes[new])
+            for row, tree in zip(new, trees, strict=True):
                 self.is_safe[reports["key"][row]] = tree is not None and self._is_tame(tree)
-            unsafe = [
-                row for row in _unbeaten(reports) if not self.is_safe.get(reports["key"][row], True)
-            ]
+            unsafe = [row for row in leaders if not self.is_safe.get(reports["key"][row], True)]
             if not unsafe:
                 break
             population = population.rows(~np.isin(reports["shape"], reports["shape"][unsafe]))

@@ -9,12 +9,12 @@ import numpy as np
 
 from rulec.native.kernel import Genomes
 from rulec.options import Options
-from rulec.search.ge.island import PER_NODE, Island
+from rulec.search.ge.island import Island
 from rulec.search.run import Monitor
 
 _FINISHING_SHARE, _FINISHING_SECONDS = 0.05, (0.3, 5)  # For tidying and compiling the rules.
-_PROGRESS, _LAST_PROGRESS = 0.01, 0.003  # Of the loss. The last population has a finer standard.
-_MOST_PER_NODE = 0.05
+_LAST_STANDARD = 0.3  # The last population counts this much of the usual progress.
+_REUNIONS = 0.4  # Of the restarts.
 _SHRINKING_PATIENCES = 3  # That an exact rule is given to become smaller.
 
 
@@ -40,6 +40,10 @@ class Effort(NamedTuple):
     def is_given(self) -> bool:
         return min(self) < inf
 
+    @property
+    def is_spent(self) -> bool:
+        return time.monotonic() >= self.deadline or min(self.evaluations, self.generations) <= 1
+
     def share(self, share: float) -> "Effort":
         now = time.monotonic()
         counts = (count if count == inf else ceil(share * count) for count in self[1:])
@@ -52,13 +56,12 @@ class Effort(NamedTuple):
 
 @dataclass
 class Schedule:
-    """An island that stalls starts afresh, and when that stalls too it is reunited with its front.
-    Unless it `persists`, it stops once a new start has brought nothing."""
+    """An island that stalls starts afresh, and when that stalls too it may be reunited with its
+    front. Unless it `persists`, it stops once a new start has brought nothing."""
 
     island: Island
     migrants: Genomes | None
     most_generations: float
-    patience: int
     persists: bool
     is_last: bool
     generations: int = 0
@@ -69,6 +72,10 @@ class Schedule:
     is_apart: bool = False
     """Whether the population has yet to meet the front that earlier ones left."""
     has_given_up: bool = False
+
+    @property
+    def patience(self) -> int:
+        return self.island.breeding.style.patience
 
     @property
     def is_over(self) -> bool:
@@ -84,7 +91,7 @@ class Schedule:
         return self
 
     def _advance(self) -> None:
-        island = self.island
+        island, progress = self.island, self.island.breeding.style.progress
         if not self.generations:
             island.restart(self.migrants)
         elif self.stalled < self.patience or self.exact_size < inf:
@@ -97,10 +104,10 @@ class Schedule:
             self.exact_size, self.stalled = island.exact_size, 0
         elif self.exact_size < inf:
             self.has_given_up = self.stalled >= _SHRINKING_PATIENCES * self.patience
-        elif island.record < self.record - (_LAST_PROGRESS if self.is_last else _PROGRESS):
+        elif island.record < self.record - progress * (_LAST_STANDARD if self.is_last else 1):
             self.record, self.stalled = island.record, 0
         elif self.stalled >= self.patience and not self.persists:
-            is_in_vain = self.record > self.record_before_restart - _PROGRESS
+            is_in_vain = self.record > self.record_before_restart - progress
             self.has_given_up = is_in_vain or island.descends
 
     def _renew(self) -> None:
@@ -108,11 +115,11 @@ class Schedule:
         self.record_before_restart, self.record = self.record, inf
         if not self.persists:
             island.restart(island.front.genomes if self.is_last else None)
-        elif self.is_apart:
+        elif self.is_apart and island.rng.random() < _REUNIONS:
             island.reunite()
             island.breed()
-        else:  # No one price of a node suits every problem.
-            per_node = PER_NODE * (_MOST_PER_NODE / PER_NODE) ** island.rng.random()
-            island.penalty = island.penalty._replace(per_node=per_node)
+            self.is_apart = False
+        else:
+            island.narrow()
             island.restart()
-        self.is_apart = not self.is_apart
+            self.is_apart = True

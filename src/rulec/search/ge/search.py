@@ -3,12 +3,15 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from rulec.grammar.phrases import MOST_BASES
 from rulec.search.ge.evolution import Evolution
 from rulec.search.ge.schedule import Effort
-from rulec.search.genome.language import numeric_inputs
+from rulec.search.ge.style import LAW_GRAMMAR, POWER_GRAMMAR
+from rulec.search.genome.language import numeric_inputs, positive_inputs
 from rulec.search.genome.sentence import NoRuleError, no_rule_found
 from rulec.search.origins import Origins
 from rulec.search.run import Outcome, Run
@@ -16,9 +19,11 @@ from rulec.search.stats.loss import LAW
 from rulec.search.stats.predictions import with_shares
 from rulec.search.stats.trial import training_error
 
-_USUAL_GRAMMAR, _LAW_GRAMMAR = "formula", "laws"
+_USUAL_GRAMMAR = "formula"
 _NEAR_A_LAW = 0.01  # Of the variance, left by the usual grammar.
-_LAW_EVALUATIONS = 400_000  # For a law, where the user has set no effort.
+_LAW_EVALUATIONS = 60_000  # For a law, where the user has set no effort.
+_LAWS_SHARE = 0.5  # Of the effort, where no law is in sight.
+_POWERS_SHARE = 0.45  # Of what goes to laws.
 
 
 def search(run: Run) -> Outcome:
@@ -29,15 +34,15 @@ def search(run: Run) -> Outcome:
         contest.enter(grammar)
         return contest.winner()
     contest.enter(grammar, is_probe=True)
-    is_near = any(_error(run, outcome) < _NEAR_A_LAW for outcome in contest.outcomes)
-    if contest.effort.is_given:
-        contest.enter(_LAW_GRAMMAR, 1 if is_near else 0.6)
-        if not is_near:
-            is_law = any(_error(run, outcome) < _NEAR_A_LAW for outcome in contest.outcomes)
-            contest.enter(_LAW_GRAMMAR if is_law else grammar)
-    elif is_near:
+    if not contest.effort.is_given:
+        if not contest.is_near_a_law:
+            return contest.winner()
         contest.effort = Effort(evaluations=_LAW_EVALUATIONS)
-        contest.enter(_LAW_GRAMMAR)
+    share = 1 if contest.is_near_a_law else _LAWS_SHARE
+    if 0 < len(positive_inputs(run.data)) <= MOST_BASES:
+        contest.enter(POWER_GRAMMAR, share * _POWERS_SHARE)
+    contest.enter(LAW_GRAMMAR, 1 if contest.is_near_a_law else share)
+    contest.enter(LAW_GRAMMAR if contest.is_near_a_law else grammar)
     return contest.winner()
 
 
@@ -48,12 +53,18 @@ class _Contest:
         self.origins = Origins.of(run.data, run.loss.may_move_target)
         self.n_searches, self.is_solved = 0, False
 
-    def enter(self, grammar: object, share: float = 1, is_probe: bool = False) -> None:
+    @property
+    def is_near_a_law(self) -> bool:
+        return any(_error(self.run, outcome) < _NEAR_A_LAW for outcome in self.outcomes)
+
+    def enter(self, grammar: str | Path, share: float = 1, is_probe: bool = False) -> None:
         """A table far from zero is also searched centred. Its own origins may matter too, as to a
         law in kelvins. A probe stops when it stalls."""
-        monitor, options = self.run.monitor, replace(self.run.options, grammar=grammar)  # type: ignore[arg-type]
+        monitor, options = self.run.monitor, replace(self.run.options, grammar=grammar)
         for origins in (self.origins, None) if self.origins else (None,):
-            if self.is_solved or (self.outcomes and monitor.should_stop()):
+            if self.is_solved or (
+                self.outcomes and (monitor.should_stop() or self.effort.is_spent)
+            ):
                 return
             run = self.run._replace(options=options, seed=self.run.seed + self.n_searches // 2)
             evolution = Evolution(run, str(self.n_searches), origins)

@@ -24,6 +24,10 @@ def numeric_inputs(data: Dataset) -> list[Node]:
     return [feature(c) for c in data.usable if not data.signature.features[c].categories]
 
 
+def positive_inputs(data: Dataset) -> list[Node]:
+    return [node for node in numeric_inputs(data) if (data.columns[node.column] > 0).all()]
+
+
 def category_inputs(data: Dataset) -> list[Node]:
     """A test for each category, and for each column with gaps. Two categories need only one."""
     tests = []
@@ -40,7 +44,7 @@ def _channel_symbols(window: Window) -> dict[str, list[Node]]:
     channels = [feature(channel.column) for channel in window.channels]
     vectors = [apply("magnitude", *channels[n : n + 3]) for n in range(0, len(channels) - 2, 3)]
     vectors += [apply("hypot", *channels)] * (len(channels) == 2)
-    return {"numeric": channels, "vector": vectors, "category": [], "class": []}
+    return {"numeric": channels, "vector": vectors, "positive": [], "category": [], "class": []}
 
 
 def bind_to_data(
@@ -52,6 +56,7 @@ def bind_to_data(
     """`symbols` adds to or replaces the built-in symbols."""
     builtins = {
         "numeric": numeric_inputs(data),
+        "positive": positive_inputs(data),
         "category": category_inputs(data),
         "class": [label(index) for index in range(data.n_classes)],
         "difference": [],

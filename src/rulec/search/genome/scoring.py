@@ -46,11 +46,11 @@ class _CallingKernel(Kernel):
         return np.concatenate([self._judged(genomes[n : n + step])[0] for n in starts])
 
     def normal_equations(
-        self, genomes: Genomes, is_linear: bool = False, own_rows: Array | None = None
+        self, genomes: Genomes, own_rows: Array | None = None
     ) -> tuple[Array, Array, Array, Array]:
         reports, values = self._judged(genomes)
         secant = self.loss.kernel_secant(self.loss.scores_of(values.astype(float)), self._targets)
         with np.errstate(over="ignore"):
             aims = np.where(secant < 0, 2 * values - self.rows.target, self.rows.target)
             own = np.stack([np.abs(secant) * self.rows.weights, aims], axis=1).astype(np.float32)
-        return reports, *super().normal_equations(genomes, is_linear, own)[1:]
+        return reports, *super().normal_equations(genomes, own)[1:]

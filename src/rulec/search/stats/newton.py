@@ -97,9 +97,12 @@ def constrained_line_search(rows: Floats) -> Steps:
 
 
 def damped_step(hessians: Array, gradients: Array, damping: ArrayLike) -> Floats:
-    """Levenberg-Marquardt's, for one problem or a stack of them, in whatever units."""
+    """Levenberg-Marquardt's, for one problem or a stack of them, in whatever units. An unknown
+    whose curvature has overflowed or underflowed stays where it is."""
+    least = 1e6 * float(np.finfo(hessians.dtype).tiny)
     hessians = np.nan_to_num(hessians.astype(np.float64), posinf=0, neginf=0)
-    scales = 1 / (np.sqrt(np.abs(hessians.diagonal(axis1=-2, axis2=-1))) + 1e-100)
+    curvatures = hessians.diagonal(axis1=-2, axis2=-1)
+    scales = (curvatures > least) / np.sqrt(np.maximum(curvatures, least))
     scaled = (hessians * scales[..., None, :] * scales[..., None]).clip(-1, 1)
     scaled += np.multiply.outer(damping, np.eye(hessians.shape[-1]))
     right = np.nan_to_num(gradients, posinf=0, neginf=0) * scales

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from rulec.errors import RulecError, SourceError
-from rulec.grammar.linear import LINEAR
+from rulec.grammar.phrases import LINEAR
 from rulec.rule.node import Node
 from rulec.search.additive.search import SumSearch
 from rulec.search.additive.standard import JUMP_SYMBOLS

@@ -11,7 +11,7 @@ import numpy as np
 from rulec.arrays import Array
 from rulec.errors import RulecError
 from rulec.grammar.binding import BoundGrammar
-from rulec.grammar.linear import LINEAR
+from rulec.grammar.phrases import LINEAR
 from rulec.grammar.sentences import Sampler
 from rulec.rule.derivatives import OPERANDS, RESULT, slopes_of
 from rulec.rule.node import Node, columns_in, named, rewrite, walk
