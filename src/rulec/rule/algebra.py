@@ -87,7 +87,7 @@ class Collector:
         if node.op in ("add", "sub", "neg"):
             return _sum(parts[0] if len(parts) == 2 else {}, parts[-1], node.op != "add")
         if power := self._power(node):
-            return reduce(_product, [self._single(parts[0], node)] * power)
+            return reduce(multiplied, [self._single(parts[0], node)] * power)
         left, right = parts
         if node.op == "div":
             if not right:
@@ -96,7 +96,7 @@ class Collector:
             right = {frozenset((factor, -n) for factor, n in monomial): 1 / coefficient}
         if not expands or len(left) * len(right) > _MOST_MONOMIALS:
             left, right = self._single(left, node), self._single(right, node)
-        return _product(left, right)
+        return multiplied(left, right)
 
     def _single(self, polynomial: Polynomial, source: Node) -> Polynomial:
         return polynomial if len(polynomial) < 2 else _factor(self.written(polynomial, source))
@@ -149,7 +149,7 @@ def _sum(left: Polynomial, right: Polynomial, subtracts: bool = False) -> Polyno
     return {monomial: coefficient for monomial, coefficient in total.items() if coefficient}
 
 
-def _product(left: Polynomial, right: Polynomial) -> Polynomial:
+def multiplied(left: Polynomial, right: Polynomial) -> Polynomial:
     total: Polynomial = {}
     for (first, a), (second, b) in product(left.items(), right.items()):
         powers = dict(first)

@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 
-from rulec.rule.algebra import Collector, Polynomial, cost_of
+from rulec.rule.algebra import Collector, Polynomial, cost_of, multiplied
 from rulec.rule.node import Node, apply, const, joined, named, replaced, rewrite
 from rulec.rule.simplify import simplify
 
@@ -87,8 +87,32 @@ def _as_factors(node: Node) -> Node:
     return power if exponent.value > 0 else apply("div", const(1), power)
 
 
-def simplest_form(root: Node) -> Node:
-    """Equal wherever `root` is defined, but for rounding."""
-    root = _collected(rewrite(root, _as_factors))
-    root = _collected(rewrite(root, _without_inner_sign))
-    return replaced(_collected(simplify(root)), PI, const(math.pi))
+def _cleared(node: Node) -> Node:
+    """A sum over one denominator, and a root without the squares under it."""
+    if node.op in ("add", "sub"):
+        terms, below = _collected.polynomial(node, expands=False), dict[Node, int]()
+        for factor, power in (pair for monomial in terms for pair in monomial):
+            below[factor] = max(below.get(factor, 0), -power)
+        divisor = _collected.term(Fraction(1), list(below.items()))
+        whole = multiplied(
+            terms, {frozenset(pair for pair in below.items() if pair[1]): Fraction(1)}
+        )
+        return apply("div", _collected(_collected.written(whole, node)), divisor)
+    if node.op == "sqrt" and len(terms := _collected.polynomial(node.args[0], False)) == 1:
+        ((monomial, scale),) = terms.items()
+        odd = _collected.term(scale, [pair for pair in monomial if pair[1] % 2])
+        even = [(factor, power // 2) for factor, power in monomial if not power % 2]
+        return apply("mul", _collected.term(Fraction(1), even), apply("sqrt", odd))
+    return node
+
+
+def simplest_forms(root: Node) -> list[Node]:
+    """Shortest first. They equal `root` but for rounding, where it is defined and where what is
+    squared under a root is positive."""
+
+    def finished(form: Node) -> Node:
+        form = _collected(rewrite(_collected(form), _without_inner_sign))
+        return replaced(_collected(simplify(form)), PI, const(math.pi))
+
+    plain = _collected(rewrite(root, _as_factors))
+    return sorted(map(finished, (plain, rewrite(plain, _cleared))), key=cost_of)

@@ -28,7 +28,6 @@ from rulec.search.stats.scan import best_threshold
 from rulec.table.dataset import Dataset
 
 _UNDEFINED_NATS = 1e200  # For a row on which the rule has no value.
-_MOST_ROUNDS = 8
 _LEAST_DAMPING = 1e-12
 
 
@@ -59,6 +58,7 @@ class Constants:
         self.rule, self.data = rule, data
         self.values = {n.slot: n.value for n in rule.nodes() if n.op == "const" and n.slot}
         self.fixed: set[int] = set()
+        self.most_steps = 25
         numbers = numbers_in(rule)
         self.objective: Objective | None = None
         """None where the rule has no smooth output, and wrong classes are counted."""
@@ -110,8 +110,8 @@ class Constants:
                         yield node.args[side].slot, evaluator(node.args[1 - side]), op
             evaluator.run(step)
 
-    def fit(self) -> None:
-        for _ in range(_MOST_ROUNDS):
+    def fit(self, most_rounds: int = 8) -> None:
+        for _ in range(most_rounds):
             if self.objective and self.loss() < _UNDEFINED_NATS:
                 self.objective = self.objective.with_noise_of(self._scores({}))
             before = self.loss()
@@ -153,7 +153,9 @@ class Constants:
             return self._derivatives(objective, changes(point.weights))
 
         start = at(np.array([self.values[slot] for slot in slots]))
-        best = minimise(start, at, derivatives, levenberg_marquardt, lambda loss: 1e-5 * loss)
+        best = minimise(
+            start, at, derivatives, levenberg_marquardt, lambda loss: 1e-5 * loss, self.most_steps
+        )
         self.values |= changes(best.weights)
 
     def deviations(self) -> dict[int, float]:
@@ -173,18 +175,18 @@ class Constants:
             )
         )
 
-    def fixes(self, slot: int, value: float, slack: float) -> bool:
-        """Hold a constant at a value and refit the rest, unless that costs over `slack` nats."""
+    def fixes(self, values: dict[int, float], slack: float) -> bool:
+        """Hold constants at these values and refit the rest, unless it costs over `slack` nats."""
         assert self.objective
         before, loss = self.values.copy(), self.loss()
-        self.values[slot] = value
-        self.fixed.add(slot)
+        self.values |= values
+        self.fixed |= values.keys()
         if self.loss() < _UNDEFINED_NATS:
             self._descend(self.objective)
         if not self.loss() <= loss + slack:
             self.values = before
-            self.fixed.remove(slot)
-        return slot in self.fixed
+            self.fixed -= values.keys()
+        return values.keys() <= self.fixed
 
     def shorten(self) -> None:
         """Give each constant the fewest digits that keep the loss."""

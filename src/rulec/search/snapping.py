@@ -1,7 +1,7 @@
 """A law's constants as whole numbers, fractions and multiples of pi, where those fit as well."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -12,7 +12,10 @@ from rulec.search.constants import Constants
 _DEVIATIONS = 3.5  # Of a constant, within which a simple number is tried.
 _MOST_CHANCE = 0.2  # That some number as simple would lie as near by luck.
 _MOST_RARITY = 2000
-_MOST_DENOMINATOR = 128
+_NEAR = 0.03
+_MOST_DENOMINATOR, _MOST_ROOT = 128, 4
+_MOST_REFUSALS, _STEPS = 5, 7
+"""A law needs few of either. A series that only approaches one would go on for seconds."""
 _UNITS = (
     (1, const(1), 1),
     (math.pi, PI, 3),
@@ -31,12 +34,12 @@ class _Simple(NamedTuple):
     form: Node
 
 
-def _simple_numbers(value: float, tolerance: float) -> Iterator[_Simple]:
+def _simple_numbers(value: float, tolerance: float, is_exponent: bool) -> Iterator[_Simple]:
     for whole in (0, math.copysign(1, value)):
         if abs(whole - value) <= tolerance:
             yield _Simple(abs(whole), whole, const(whole))
-    for unit, form, rarer in _UNITS:
-        for denominator in range(1, _MOST_DENOMINATOR + 1):
+    for unit, form, rarer in _UNITS[:1] if is_exponent else _UNITS:
+        for denominator in range(1, (_MOST_ROOT if is_exponent else _MOST_DENOMINATOR) + 1):
             ratio = Fraction(round(value / unit * denominator), denominator)
             rarity, near = abs(ratio.numerator) * denominator * rarer, float(ratio) * unit
             is_rare = 2 * tolerance * rarity <= _MOST_CHANCE * abs(value)
@@ -46,24 +49,35 @@ def _simple_numbers(value: float, tolerance: float) -> Iterator[_Simple]:
                 break
 
 
-def snap(constants: Constants) -> dict[int, Node]:
-    """Fix one constant after another, the simplest first, and refit the rest. One that others
-    can stand in for becomes 0 or 1. Returns how to write each fixed one."""
-    constants.fit()
+def snap(constants: Constants, is_late: Callable[[], bool] = bool) -> dict[int, Node]:
+    """Fix constants, the simplest first, and refit the rest. One that others can stand in for
+    becomes 0 or 1. Returns how to write each fixed one."""
+    constants.most_steps = _STEPS
+    constants.fit(most_rounds=2)
+    exponents = {node.args[1].slot for node in constants.rule.nodes() if node.op == "pow"}
     forms: dict[int, Node] = {}
     refused: set[tuple[int, float]] = set()
-    while deviations := constants.deviations():
-        offers = [
-            (simple.rarity, abs(simple.value - constants.values[slot]), slot, simple)
+    batch = len(constants.values)
+    while len(refused) < _MOST_REFUSALS and (deviations := constants.deviations()):
+        offers = sorted(
+            (simple.rarity, abs(simple.value - value), slot, simple)
             for slot, deviation in deviations.items()
-            for simple in _simple_numbers(constants.values[slot], _DEVIATIONS * deviation)
-        ]
-        for *_, slot, simple in sorted(offers):
-            if (slot, simple.value) not in refused:
-                if constants.fixes(slot, simple.value, _DEVIATIONS**2 / 2):
-                    forms[slot] = simple.form
-                    break
-                refused.add((slot, simple.value))
-        else:
+            for value in [constants.values[slot]]
+            for simple in _simple_numbers(value, _DEVIATIONS * deviation, slot in exponents)
+            if (slot, simple.value) not in refused
+        )
+        if not offers:
             break
+        # Those that have barely to move can go together.
+        near = [offer for offer in offers if offer[1] < _NEAR * (abs(offer[3].value) or 1)]
+        chosen = {slot: simple for *_, slot, simple in reversed(near[:batch] or offers[:1])}
+        values = {slot: simple.value for slot, simple in chosen.items()}
+        if constants.fixes(values, (_DEVIATIONS**2 + len(chosen)) / 2 + len(chosen) ** 0.5):
+            forms |= {slot: simple.form for slot, simple in chosen.items()}
+        elif len(chosen) > 1:
+            batch = len(chosen) // 2
+        else:
+            refused |= set(values.items())
+            if is_late():
+                break
     return forms

@@ -6,10 +6,12 @@ from rulec.arrays import Array
 from rulec.native.kernel import Genomes, Kernel
 from rulec.search.stats.newton import damped_step
 
+_FAST = 0.8  # Of the loss, left after a step. A new shape starts far from its best constants.
+
 
 def descend(kernel: Kernel, genomes: Genomes, steps: int, worth_more: float = np.inf) -> Array:
     """Improve the genomes' constants in place, and return their reports. After the first step,
-    only those with a loss below `worth_more` go on."""
+    only those go on whose loss is below `worth_more`, or is falling fast."""
     assert genomes.constants is not None
     reports, damping = None, np.full(len(genomes), 1e-6)
     active = np.arange(len(genomes))
@@ -35,6 +37,7 @@ def descend(kernel: Kernel, genomes: Genomes, steps: int, worth_more: float = np
             is_better, np.maximum(damping[active] / 10, 1e-6), damping[active] * 1e3
         )
         goes_on = np.abs(after["loss"] - losses) > 1e-4 * losses
-        active = active[goes_on & (reports["loss"][active] < worth_more)]
+        is_falling = after["loss"] < _FAST * losses
+        active = active[goes_on & (is_falling | (reports["loss"][active] < worth_more))]
     assert reports is not None
     return reports

@@ -214,7 +214,9 @@ class Evolution:
                 curve, student, sizes[_TAUGHT_PENALTY.costs(losses, sizes).argmin()]
             )
             return finisher.outcome(front, int(student.best_within(np.array(curve.chosen))), curve)
-        return finisher.outcome(front, self._best(front, curve, last.exact), curve)
+        outcome = finisher.outcome(front, self._best(front, curve, last.exact), curve)
+        self.is_solved &= not finisher.is_series
+        return outcome
 
     def _seed(self, kernel: Kernel) -> Genomes | None:
         if self.origins or not self.run.start:

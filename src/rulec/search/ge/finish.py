@@ -9,7 +9,7 @@ from rulec.grammar.bnf import load_grammar
 from rulec.grammar.sentences import sentence_of
 from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel
-from rulec.rule.laws import simplest_form
+from rulec.rule.laws import simplest_forms
 from rulec.rule.node import Node, const, rewrite
 from rulec.rule.rule import Rule, Step
 from rulec.search.constants import Constants
@@ -24,11 +24,14 @@ from rulec.search.snapping import snap
 from rulec.search.stats.loss import LAW
 from rulec.search.stats.sampling import capped
 from rulec.search.stats.selection import Curve
+from rulec.search.stats.trial import training_error
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 
 _FRONT_POINTS = 16
-_FITTED_ROWS = 4096
+_FITTED_ROWS, _LAW_ROWS = 4096, 1024
+_LAW_CONSTANTS = 2  # That are no simple numbers. With more, a close fit may be a mere series.
+_ROUNDING = 1e-14  # Of the variance: what data saved in single precision leave.
 
 
 class Finisher:
@@ -39,6 +42,8 @@ class Finisher:
         self.run, self.reading, self.kernel, self.origins = run, reading, kernel, origins
         self.tables, self.data, self.real = kernel.tables, data, run.plan.data
         self.rows = capped(data, _FITTED_ROWS)
+        self.is_series = False
+        """Whether the chosen rule only approaches a law, however closely."""
         # A shipped grammar is no promise to the user, so its rules may be written otherwise.
         self.is_shipped = load_grammar(run.options.grammar or "").is_shipped
 
@@ -72,8 +77,11 @@ class Finisher:
         (tree,), length = self.kernel.decode(genome), genome.codons.shape[1]
         if tree is None:
             return None
-        constants = Constants(self._whole(tree, self.data), self.rows, self.run.loss)
-        forms = snap(constants) if is_law and constants.values else {}
+        rows = capped(self.rows, _LAW_ROWS) if is_law else self.rows
+        constants = Constants(self._whole(tree, self.data), rows, self.run.loss)
+        forms = snap(constants, self.run.monitor.should_stop) if is_law and constants.values else {}
+        if is_law and len(constants.values) - len(forms) > _LAW_CONSTANTS:
+            self.is_series = training_error(constants.result(), rows, self.run.loss) > _ROUNDING
         if constants.values:
             constants.shorten()
         if steps := self._statements(genome, constants.values):
@@ -89,8 +97,8 @@ class Finisher:
             return None
         is_free = self.is_shipped and not self.origins and Node("div") in self.tables.calls
         sentence = tidied_sentence(sentence, self.kernel, None if is_free else length, self.real)
-        if is_law and is_free:
-            law = self._whole(simplest := simplest_form(written(forms)), self.real)
+        for simplest in simplest_forms(written(forms)) if is_law and is_free else ():
+            law = self._whole(simplest, self.real)
             if law.size <= self.run.max_nodes and agree(simplest, sentence, self.tables, self.real):
                 return law
         return self._whole(sentence, self.real)

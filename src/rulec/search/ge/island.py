@@ -131,7 +131,7 @@ class Island:
         per_node = _PER_NODE * (_MOST_PER_NODE / _PER_NODE) ** self.rng.random()
         self.penalty = self.penalty._replace(per_node=per_node)
         if room := self.breeding.style.room:
-            size = int(np.exp(self.rng.uniform(*np.log(room))))
+            size = int(self.donors.reports["size"].min() * np.exp(self.rng.uniform(*np.log(room))))
             self.kernel.max_size = min(size, self.most_size)
 
     def reunite(self) -> None:

@@ -12,7 +12,7 @@ from rulec.options import Options
 from rulec.search.ge.island import Island
 from rulec.search.run import Monitor
 
-_FINISHING_SHARE, _FINISHING_SECONDS = 0.05, (0.3, 5)  # For tidying and compiling the rules.
+_FINISHING_SHARE, _FINISHING_SECONDS = 0.05, (0.5, 5)  # For tidying and compiling the rules.
 _LAST_STANDARD = 0.3  # The last population counts this much of the usual progress.
 _REUNIONS = 0.4  # Of the restarts.
 _SHRINKING_PATIENCES = 3  # That an exact rule is given to become smaller.
@@ -93,6 +93,9 @@ class Schedule:
     def _advance(self) -> None:
         island, progress = self.island, self.island.breeding.style.progress
         if not self.generations:
+            if island.breeding.style.seeks_law and not self.is_last:
+                island.narrow()
+                self.is_apart = True
             island.restart(self.migrants)
         elif self.stalled < self.patience or self.exact_size < inf:
             island.breed()

@@ -14,8 +14,8 @@ class Style(NamedTuple):
     progress: float = 0.01
     """The share of its cost that the best rule must save, for that to count."""
     seeks_law: bool = False
-    room: tuple[int, int] | None = None
-    """The range of the most nodes that a rule may have, after a restart."""
+    room: tuple[float, float] | None = None
+    """The range of the limit on size after a restart, in multiples of the smallest sentence."""
 
 
 BY_THRESHOLDS = Style(300, 10, 4096)
@@ -25,7 +25,7 @@ BY_DESCENT = Style(120, 10, 512, steps=2)
 
 LAW_GRAMMAR, POWER_GRAMMAR = "laws", "power-laws"
 OF_GRAMMAR = {
-    LAW_GRAMMAR: Style(400, 8, 128, steps=3, progress=0.05, seeks_law=True, room=(12, 36)),
-    POWER_GRAMMAR: Style(80, 4, 128, steps=16, progress=0.05, seeks_law=True),
+    LAW_GRAMMAR: Style(400, 8, 128, steps=3, progress=0.05, seeks_law=True, room=(4, 12)),
+    POWER_GRAMMAR: Style(80, 4, 128, steps=16, progress=0.05, seeks_law=True, room=(2.3, 4.5)),
 }
 """A law shows on few rows, and a slow gain is only a series that approaches it."""

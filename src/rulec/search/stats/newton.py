@@ -8,8 +8,6 @@ from numpy.typing import ArrayLike
 
 from rulec.arrays import Array, Floats
 
-_MOST_STEPS = 25
-
 
 class Point(Protocol):
     @property
@@ -30,11 +28,12 @@ def minimise(
     derivatives: Callable[[P], tuple[Floats, Floats]],
     steps: Steps,
     least_gain: Callable[[float], float],
+    most_steps: int = 25,
 ) -> P:
     """`derivatives` gives the gradient and the Hessian. It ends when no step helps, or when the
     boldest gains less than `least_gain` of the loss."""
     point = start
-    for _ in range(_MOST_STEPS):
+    for _ in range(most_steps):
         gradient, hessian = derivatives(point)
         trials = (evaluate(point.weights + s) for s in steps(hessian, gradient, point.weights))
         loss = point.loss
