@@ -26,6 +26,6 @@ BY_DESCENT = Style(120, 10, 512, steps=2)
 LAW_GRAMMAR, POWER_GRAMMAR = "laws", "power-laws"
 OF_GRAMMAR = {
     LAW_GRAMMAR: Style(400, 8, 128, steps=3, progress=0.05, seeks_law=True, room=(4, 12)),
-    POWER_GRAMMAR: Style(80, 4, 128, steps=16, progress=0.05, seeks_law=True, room=(2.3, 4.5)),
+    POWER_GRAMMAR: Style(80, 3, 128, steps=16, progress=0.2, seeks_law=True, room=(2.3, 4.5)),
 }
 """A law shows on few rows, and a slow gain is only a series that approaches it."""
