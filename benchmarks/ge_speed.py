@@ -1,16 +1,20 @@
-"""`--method ge` beside GRAPE (the grape-bds package), on one grammar, data set and budget.
+"""`--method ge` beside GRAPE (the grape-bds package), on its grammars and its budget.
 
-    python benchmarks/ge_speed.py DATASETS
+    python benchmarks/ge_speed.py DATASETS [--splits 10]
 
-rulec runs first; GRAPE then gets as many evaluations as rulec used. Each has one thread.
-Errors are on a fifth of the rows, held out: percent wrong, or MSE over the variance.
+GRAPE runs first; rulec then gets as many evaluations as GRAPE used. Each has one thread. Errors are
+on a fifth of the rows, held out: percent wrong, or MSE over the variance. The grammars come from
+the installed package, with the columns of each table in place of their own.
 """
 
 import contextlib
 import io
 import random
+import re
 import tempfile
 import time
+import warnings
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -18,32 +22,45 @@ import numpy as np
 from common import argument_parser, data_sets, print_header, print_row, shuffled_folds
 from joblib import Parallel, delayed
 
-from rulec.fitting import fit
-from rulec.options import Options
-from rulec.search.run import Monitor
-from rulec.table.dataset import build_dataset
+from rulec import RuleClassifier, RuleRegressor
 from rulec.table.target import error
 
-POPULATION = 300
-GRAMMAR = """\
-<e> ::= add(<e>,<e>) | sub(<e>,<e>) | mul(<e>,<e>) | pdiv(<e>,<e>) | <f>(<e>) | <x> | <x> | <n>
-<f> ::= psqrt | plog
-<n> ::= <d><d>.<d>
-<d> ::= 0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9
-<x> ::= """
+POPULATION, GENERATIONS = 200, 200
+"""Those of GRAPE's example for regression, as are its other settings below."""
+GRAMMARS = {True: "spambase.bnf", False: "Vladislavleva4.bnf"}
+"""For classes, and for values."""
+VLADISLAVLEVA = "Vladislavleva-4"
 
 
-class BudgetSpent(Exception):
-    pass
+def grammar_text(is_class, n_columns):
+    import grape
+
+    text = (Path(grape.__file__).parent / "grammars" / GRAMMARS[is_class]).read_text()
+    columns = "|".join(f"x[{n}]" for n in range(n_columns))
+    return re.sub(r"x\[0\](\s*\|\s*x\[\d+\])+", columns, text)
 
 
-def run_grape(path, x, y, is_class, train, test, budget, seed):
+def vladislavleva(seed):
+    """1,024 rows to fit, and 5,000 from a wider range to test, as its paper has them."""
+    rng = np.random.default_rng(seed)
+    x = np.vstack([rng.uniform(0.05, 6.05, (1024, 5)), rng.uniform(-0.25, 6.35, (5000, 5))])
+    return x, 10 / (5 + ((x - 3) ** 2).sum(axis=1)), np.arange(1024), np.arange(1024, len(x))
+
+
+def split_of(data_set, seed):
+    if data_set is None:
+        return vladislavleva(seed)
+    table, target = data_set.load()
+    return np.transpose(table.columns), target.values, *shuffled_folds(target, 5, seed)[0]
+
+
+def run_grape(path, x, y, is_class, train, test, generations, seed):
     import grape
     from deap import base, creator, tools
 
     def errors(phenotype, rows):
         with np.errstate(all="ignore"):
-            values = eval(phenotype, vars(grape.functions) | {"x": rows[0]}) + np.zeros(
+            values = eval(phenotype, vars(grape.functions) | {"x": rows[0], "np": np}) + np.zeros(
                 len(rows[1])
             )
         return (
@@ -58,8 +75,7 @@ def run_grape(path, x, y, is_class, train, test, budget, seed):
         nonlocal spent
         if individual.invalid:
             return (np.nan,)
-        if (spent := spent + 1) > budget:
-            raise BudgetSpent
+        spent += 1
         if (loss := errors(individual.phenotype, training)) < best[0]:
             best[:] = loss, individual.phenotype
         return (loss,)
@@ -75,62 +91,57 @@ def run_grape(path, x, y, is_class, train, test, budget, seed):
     random.seed(seed)
     np.random.seed(seed)
     population = grape.sensible_initialisation(
-        creator.Rule, POPULATION, grammar, 3, 8, 255, "lazy", "list"
+        creator.Rule, POPULATION, grammar, 3, 13, 255, "lazy", "list"
     )
-    with contextlib.suppress(BudgetSpent), contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()):
         grape.ge_eaSimpleWithElitism(
-            population, toolbox, cxpb=0.8, mutpb=0.01, ngen=10**6, elite_size=1,
+            population, toolbox, cxpb=0.8, mutpb=0.01, ngen=generations, elite_size=1,
             bnf_grammar=grammar,
             codon_size=255, max_tree_depth=35, codon_consumption="lazy", report_items=[],
             stats=tools.Statistics(), halloffame=tools.HallOfFame(1), verbose=False,
         )  # fmt: skip
-    return errors(best[1], (x[:, test], y[test]))
+    return errors(best[1], (x[:, test], y[test])), spent
 
 
 def race(data_set, seed, generations):
-    table, target = data_set.load()
-    train, test = shuffled_folds(target, 5, seed)[0]
-    is_class, y = bool(target.classes), target.values
+    warnings.simplefilter("ignore")
+    x, y, train, test = split_of(data_set, seed)
+    is_class = bool(data_set) and data_set.task == "classification"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "race.bnf")
-        path.write_text(GRAMMAR + " | ".join(f"x[{i}]" for i in range(len(table.names))) + "\n")
-        data = build_dataset(table.rows(train), target._replace(values=y[train]))
-        settings = {"grammar": path, "population": POPULATION, "n_jobs": 1, "random_state": seed}
-        fit(data, Options(generations=1, **settings))  # Builds the kernel, which is then cached.
-        started, monitor = time.perf_counter(), Monitor()
-        model = fit(
-            data, Options(generations=generations, patience=generations, **settings), monitor
-        )
+        path.write_text(grammar_text(is_class, x.shape[1]))
+        estimator = RuleClassifier if is_class else RuleRegressor
+        ours = partial(estimator, grammar=path, n_jobs=1, random_state=seed)
+        ours(generations=1).fit(x[train], y[train])  # Builds the kernel, which is then cached.
+        started = time.perf_counter()
+        theirs, spent = run_grape(str(path), x.T, y, is_class, train, test, generations, seed)
         middle = time.perf_counter()
-        theirs = run_grape(
-            str(path), np.array(table.columns), y, is_class, train, test, monitor.evaluations, seed
-        )
+        model = ours(evaluations=spent).fit(x[train], y[train])
         ended = time.perf_counter()
-    ours = error(model.predict(table.rows(test)), y[test], is_class)
-    return (
-        monitor.evaluations,
-        middle - started,
-        ended - middle,
-        *map(data_set.measure, (ours, theirs)),
-    )
+    errors = np.array([error(model.predict(x[test]), y[test], is_class), theirs])
+    return spent, ended - middle, middle - started, *errors * (100 if is_class else 1 / y.var())
 
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--generations", type=int, default=20)
-    parser.set_defaults(only=["pima", "wdbc", "concrete"])
+    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--generations", type=int, default=GENERATIONS)
+    parser.set_defaults(only=["pima", "wdbc", "concrete", VLADISLAVLEVA])
     arguments = parser.parse_args()
-    print_header("Set", "evaluations", "rulec s", "GRAPE s", "rulec error", "GRAPE error", "ratio")
+    sets = {each.name: each for each in data_sets(arguments)}
+    errors = [f"{who} {what}" for what in ("mean", "median") for who in ("rulec", "GRAPE")]
+    print_header("Set", "evaluations", "rulec s", "GRAPE s", *errors)
     ratios = []
-    for data_set in data_sets(arguments):
+    for name in arguments.only:
         jobs = (
-            delayed(race)(data_set, seed, arguments.generations) for seed in range(arguments.seeds)
+            delayed(race)(sets.get(name), seed, arguments.generations)
+            for seed in range(arguments.splits)
         )
-        evaluations, *figures = np.mean(Parallel(-1)(jobs), axis=0)
+        rows = np.array(Parallel(-1)(jobs))
+        evaluations, *figures = np.nanmean(rows, axis=0)  # A rule without a value is forgiven.
         ratios.append(figures[1] / figures[0])
-        print_row(data_set.name, int(evaluations), *figures, ratios[-1])
-    print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.0f}")
+        print_row(name, int(evaluations), *figures, *np.nanmedian(rows[:, -2:], axis=0))
+    print(f"\nrulec is {geometric_mean(ratios):.0f} times as fast, as a geometric mean.")
 
 
 if __name__ == "__main__":

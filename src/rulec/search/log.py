@@ -80,9 +80,10 @@ def write_log(path: PathLike, folds: Sequence[Sequence[RunLog]]) -> None:
 
 
 def _rows(run: RunLog) -> Iterable[list[object]]:
-    evaluations = 0
+    statements = (line.strip() for line in run.rule.split("\n") if not line.startswith("//"))
+    evaluations, last = 0, [" ".join(statements), *run[3:]]
     for number, (own, *figures) in enumerate(run.generations, 1):
         evaluations += own
-        outcome = run[2:] if number == len(run.generations) else [None] * len(run[2:])
+        outcome = last if number == len(run.generations) else [None] * len(last)
         cells = ("" if np.isnan(each) else f"{each:.6g}" for each in figures)
         yield [number, evaluations, *cells, run.seed, *outcome]
