@@ -25,9 +25,9 @@ from joblib import Parallel, delayed
 from rulec import RuleClassifier, RuleRegressor
 from rulec.table.target import error
 
-POPULATION, GENERATIONS = 200, 200
-"""Those of GRAPE's example for regression, as are its other settings below."""
-GRAMMARS = {True: "spambase.bnf", False: "Vladislavleva4.bnf"}
+POPULATION, GENERATIONS = 500, 50
+"""GRAPE's other settings, below, are those of its examples."""
+GRAMMARS = {True: "Banknote.bnf", False: "Vladislavleva4.bnf"}
 """For classes, and for values."""
 VLADISLAVLEVA = "Vladislavleva-4"
 

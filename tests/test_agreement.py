@@ -106,7 +106,7 @@ def test_kernel_matches_numpy_on_random_programs():
 @pytest.mark.parametrize("index", range(len(OPERATORS)), ids=list(OPERATORS))
 def test_slopes_match_differences(index):
     rng = np.random.default_rng(4)
-    data = dataset(rng.uniform(0.2, 1.2, (300, 3)), rng.normal(size=300))
+    data = dataset(rng.uniform(0.2, 1.05, (300, 3)), rng.normal(size=300))
     kernel = kernel_for(every_operator("<const> * <feature>"), data, slopes=True)
     genome = Genomes(
         np.array([[index, 0, 0, 0, 0, 0, 1, 0, 0, 2]], np.uint16), np.full((1, 10), 0.9, "f4")

@@ -36,7 +36,7 @@ def jobs_done(client):
     "settings",
     [
         {"method": "additive", **QUICK["additive"]},
-        {"method": "ge", **QUICK["ge"]},
+        {"method": "ge", "population": 24, "patience": 1},
         {"method": "classic", "restarts": 3, **QUICK["classic"]},
         {"method": "gail", "restarts": 2},
     ],

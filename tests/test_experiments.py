@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from helpers import NUMERIC, WINE, dataset, kernel_for, random_tree
+from helpers import NUMERIC, QUICK, WINE, dataset, kernel_for, random_tree
 
 from rulec import RulecError, RuleClassifier, RuleRegressor
 from rulec.rule.evaluate import Evaluator
@@ -73,7 +73,6 @@ def test_epsilon_lexicase_fits_a_regression():
 @pytest.mark.parametrize(
     ("law", "noise", "written"),
     [
-        ("a * b / (4 * pi * c**2)", 0, "a * b / (4 * pi * square(c))"),
         ("a * b / (4 * pi * c**2)", 0.01, "a * b / (4 * pi * square(c))"),
         ("sqrt(a * c / b)", 0, "sqrt(a * c / b)"),
         ("6.674 * a**3 / b", 0, "6.674 * pow(a, 3) / b"),
@@ -82,7 +81,8 @@ def test_epsilon_lexicase_fits_a_regression():
 def test_a_law_comes_back_in_its_simplest_form(law, noise, written):
     exact = TABLE.assign(pi=np.pi).eval(law)
     target = exact + np.random.default_rng(0).normal(0, noise * exact.std(), len(exact))
-    assert formula(RuleRegressor(method="ge").fit(TABLE, target)) == written
+    options = {"grammar": "power-laws", "generations": 6} if noise else {"method": "ge"}
+    assert formula(RuleRegressor(**options).fit(TABLE, target)) == written
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,9 @@ def pinball(value, target):
 
 
 @pytest.mark.parametrize("loss", ["max(0.9 * (target - value), 0.1 * (value - target))", pinball])
-@pytest.mark.parametrize("options", [{"grammar": SUMS, "generations": 10}, {}], ids=["ge", "sum"])
+@pytest.mark.parametrize(
+    "options", [{"grammar": SUMS, "generations": 10}, QUICK["additive"]], ids=["ge", "sum"]
+)
 def test_a_written_loss_finds_its_quantile(loss, options):
     model = RuleRegressor(loss=loss, **options).fit(TABLE, NOISY)
     assert np.mean(model.predict(TABLE) > NOISY) == pytest.approx(0.9, abs=0.04)

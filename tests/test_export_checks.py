@@ -150,13 +150,13 @@ def test_an_export_cannot_hide_a_standard_header(name, tmp_path):
 
 def test_a_new_operator_is_one_row_or_a_clear_refusal(monkeypatch, rulec):
     for row in (
-        Operator("floor", "n>n", np.floor, "floor(a)"),
+        Operator("cbrt", "n>n", np.cbrt, "cbrt(a)"),
         Operator("cube", "n>n", lambda a: a * a * a, "a * a * a"),
     ):
         monkeypatch.setitem(OPERATORS, row.name, row)
         monkeypatch.setitem(BY_CALL_NAME, row.name, row)
         Path("rule.txt").write_text(f"value = {row.name}(age / 10)")
         rulec("compile", "rule.txt", "--data", CONCRETE, "-o", "m.json")
-        is_refused = row.name == "floor"
+        is_refused = row.name == "cbrt"
         result = rulec("export", "m.json", "-o", row.name, "--type", "int32", status=2 * is_refused)
-        assert ("floor has no form in integers. Use --type float" in result.stderr) == is_refused
+        assert ("cbrt has no form in integers. Use --type float" in result.stderr) == is_refused

@@ -6,7 +6,6 @@ import pytest
 from helpers import NUMERIC, dataset, kernel_for, mixed
 
 from rulec import RulecError, RuleClassifier, RuleRegressor
-from rulec.grammar.bnf import load_grammar
 from rulec.grammar.sentences import sentence_of
 from rulec.rule.evaluate import Evaluator, predict
 from rulec.rule.parser import parse_rule
@@ -26,12 +25,16 @@ STATEMENTS = """
 """
 
 
+def rule_of(codons, grammar):
+    steps = sentence_of(codons, [2.0] * len(codons), grammar)
+    return Rule(DATA.signature, tuple(step._replace(name=step.name or "value") for step in steps))
+
+
 def derived(grammar, count=300):
     """Random genomes, with the rule that each one's text parses to."""
     kernel = kernel_for(grammar, DATA)
     genomes = random_derivations(np.random.default_rng(0), kernel, (count, 60), 30, False).genomes
-    steps = (sentence_of(row, [1.0] * 60, kernel.tables.grammar) for row in genomes.codons.tolist())
-    return kernel, genomes, [Rule(DATA.signature, tuple(each)) for each in steps]
+    return kernel, genomes, [rule_of(row, kernel.tables.grammar) for row in genomes.codons.tolist()]
 
 
 def texts(grammar):
@@ -126,6 +129,13 @@ def test_a_scorecard_adds_whole_points():
 
 def test_powers_are_of_the_positive_columns():
     data = dataset(TABLE.assign(b=-TABLE.b), TABLE.a)
-    steps = sentence_of([0] * 20, [2.0] * 20, bind_to_data("<e> ::= <powers>", data))
-    assert str(Rule(data.signature, tuple(steps))).startswith("value = pow(a, 2) * pow(c, 2);")
-    assert load_grammar("power-laws").is_shipped
+    rule = rule_of([0] * 20, bind_to_data("<e> ::= <powers>", data))
+    assert str(rule).startswith("value = pow(a, 2) * pow(c, 2);")
+
+
+def test_a_column_may_share_its_name_with_an_operator_or_pi():
+    data = dataset(TABLE.set_axis(["floor", "mod", "pi"], axis=1), TABLE.a)
+    rule = parse_rule("value = floor(floor) + mod * pi", data.signature)
+    floor, mod, pi = data.columns
+    for each in (rule, parse_rule(str(rule), data.signature)):
+        assert predict(each, data.columns) == pytest.approx(np.floor(floor) + mod * pi)

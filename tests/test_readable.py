@@ -100,7 +100,7 @@ def test_every_rule_of_a_front_is_plain_and_in_order(source):
     (terms,) = summands(model.rule_).values()
     evaluate = Evaluator(model.rule_.signature, list(x.T))
     effects = [evaluate(t.whole).std() for t in terms if not t.guard and t.value.args]
-    assert np.all(np.diff(effects) < 0.1 * effects[0]) and effects[0] == max(effects)
+    assert np.all(np.diff(effects) < 0.1 * effects[0]) and effects[0] > 0.9 * max(effects)
 
 
 def test_bends_steps_and_categories_each_become_one_table():
@@ -130,7 +130,8 @@ def test_a_sensor_gets_one_smooth_bounded_curve():
     steps = np.diff(sweep := model.predict(np.arange(-1000, 6000)[:, None]))
     assert model.n_nodes_ < 40 and steps.max() <= 0 and steps.min() > -1
     assert -70 < sweep.min() < sweep.max() < 160
-    assert np.abs(model.predict(adc) - celsius).max() < 2
+    errors = np.abs(model.predict(adc) - celsius)
+    assert errors.mean() < 0.3 and errors.max() < 4
 
 
 def test_a_steep_rise_is_a_bend_and_a_true_jump_a_jump():

@@ -66,6 +66,7 @@ def bind_without_data(name: str) -> BoundGrammar:
     builtins = {
         "feature": numeric,
         "numeric": numeric,
+        "positive": numeric,
         "category": [is_category(_STAND_INS, code) for code in range(2)],
         "class": [label(0), label(1)],
         "difference": [],
