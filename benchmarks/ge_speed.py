@@ -1,10 +1,10 @@
 """`--method ge` beside GRAPE (the grape-bds package), on its grammars and its budget.
 
-    python benchmarks/ge_speed.py DATASETS [--splits 10]
+    python benchmarks/ge_speed.py DATASETS GRAMMARS [--splits 10]
 
 GRAPE runs first; rulec then gets as many evaluations as GRAPE used. Each has one thread. Errors are
-on a fifth of the rows, held out: percent wrong, or MSE over the variance. The grammars come from
-the installed package, with the columns of each table in place of their own.
+on a fifth of the rows, held out: percent wrong, or MSE over the variance. GRAMMARS is the
+folder of that name in GRAPE's repository. Each table's columns take the place of a grammar's own.
 """
 
 import contextlib
@@ -27,15 +27,13 @@ from rulec.table.target import error
 
 POPULATION, GENERATIONS = 500, 50
 """GRAPE's other settings, below, are those of its examples."""
-GRAMMARS = {True: "Banknote.bnf", False: "Vladislavleva4.bnf"}
+GRAMMARS = {True: "spambase.bnf", False: "Vladislavleva4.bnf"}
 """For classes, and for values."""
 VLADISLAVLEVA = "Vladislavleva-4"
 
 
-def grammar_text(is_class, n_columns):
-    import grape
-
-    text = (Path(grape.__file__).parent / "grammars" / GRAMMARS[is_class]).read_text()
+def grammar_text(folder, is_class, n_columns):
+    text = (folder / GRAMMARS[is_class]).read_text()
     columns = "|".join(f"x[{n}]" for n in range(n_columns))
     return re.sub(r"x\[0\](\s*\|\s*x\[\d+\])+", columns, text)
 
@@ -103,13 +101,13 @@ def run_grape(path, x, y, is_class, train, test, generations, seed):
     return errors(best[1], (x[:, test], y[test])), spent
 
 
-def race(data_set, seed, generations):
+def race(data_set, seed, generations, grammars):
     warnings.simplefilter("ignore")
     x, y, train, test = split_of(data_set, seed)
     is_class = bool(data_set) and data_set.task == "classification"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "race.bnf")
-        path.write_text(grammar_text(is_class, x.shape[1]))
+        path.write_text(grammar_text(grammars, is_class, x.shape[1]))
         estimator = RuleClassifier if is_class else RuleRegressor
         ours = partial(estimator, grammar=path, n_jobs=1, random_state=seed)
         ours(generations=1).fit(x[train], y[train])  # Builds the kernel, which is then cached.
@@ -124,6 +122,7 @@ def race(data_set, seed, generations):
 
 def main():
     parser = argument_parser(__doc__)
+    parser.add_argument("grammars", type=Path)
     parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--generations", type=int, default=GENERATIONS)
     parser.set_defaults(only=["pima", "wdbc", "concrete", VLADISLAVLEVA])
@@ -134,7 +133,7 @@ def main():
     ratios = []
     for name in arguments.only:
         jobs = (
-            delayed(race)(sets.get(name), seed, arguments.generations)
+            delayed(race)(sets.get(name), seed, arguments.generations, arguments.grammars)
             for seed in range(arguments.splits)
         )
         rows = np.array(Parallel(-1)(jobs))
