@@ -49,18 +49,19 @@ def split_of(data_set, seed):
     if data_set is None:
         return vladislavleva(seed)
     table, target = data_set.load()
-    return np.transpose(table.columns), target.values, *shuffled_folds(target, 5, seed)[0]
+    x = np.loadtxt(data_set.path, delimiter=",", skiprows=1, usecols=range(len(table.names)))
+    return x, target.values, *shuffled_folds(target, 5, seed)[0]
 
 
 def run_grape(path, x, y, is_class, train, test, generations, seed):
     import grape
     from deap import base, creator, tools
 
+    names = vars(grape.functions) | {"neg": np.negative, "exp": np.exp}  # Its examples use these.
+
     def errors(phenotype, rows):
         with np.errstate(all="ignore"):
-            values = eval(phenotype, vars(grape.functions) | {"x": rows[0], "np": np}) + np.zeros(
-                len(rows[1])
-            )
+            values = eval(phenotype, names | {"x": rows[0]}) + np.zeros(len(rows[1]))
         return (
             error(values > 0 if is_class else values, rows[1], is_class)
             if np.isfinite(values).all()
