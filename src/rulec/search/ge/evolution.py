@@ -42,8 +42,9 @@ from rulec.threads import shared_map
 _TAUGHT_PENALTY = SizePenalty(0.0065, 0.05)  # On the share of a teacher's labels that are missed.
 _CODONS, _MOST_GROWN_CODONS = 96, 1024
 _RIVALS = 4
+_LEAST_GENERATIONS, _LEAST_POPULATION = 200, 50  # A small budget does more in a small population.
 _LAST_ROWS = 1024
-_ISLANDS_SHARE, _LONE_ISLAND_SHARE = 0.8, 0.5  # Of the effort.
+_ISLANDS_SHARE, _LONE_ISLAND_SHARE = 0.8, 0.35  # Of the effort.
 _LEAST_SPREAD_EVALUATIONS = 400_000  # With fewer, four islands each get nowhere.
 _TRUTH_TABLE_EVALUATIONS = 2_000_000  # Without noise, a stall is no sign that the search is done.
 _ROUND_GENERATIONS = 10, 40  # Between meetings of the islands; more as the search goes on.
@@ -75,15 +76,16 @@ class Evolution:
     def _is_lexicase(self) -> bool:
         if self.options.selection:
             return self.options.selection == "lexicase"
-        return not (self.reading.is_smooth or self.tables.has_constants or self.options.tournament)
+        return not (self.tables.has_constants or self.options.tournament)
 
     def _style(self) -> Style:
         grammar, options = self.tables.grammar.name, self.options
         style = BY_CASES if self._is_lexicase() else BY_THRESHOLDS
         if self.descends:
             style = OF_GRAMMAR.get(grammar, BY_DESCENT)
+        affordable = max((options.evaluations or inf) / _LEAST_GENERATIONS, _LEAST_POPULATION)
         return style._replace(
-            population=options.population or style.population,
+            population=options.population or int(min(style.population, affordable)),
             patience=options.patience or style.patience,
         )
 
@@ -214,7 +216,9 @@ class Evolution:
                 curve, student, sizes[_TAUGHT_PENALTY.costs(losses, sizes).argmin()]
             )
             return finisher.outcome(front, int(student.best_within(np.array(curve.chosen))), curve)
-        outcome = finisher.outcome(front, self._best(front, curve, last.exact), curve)
+        # A lone island has had too little effort to speak against a size that it never reached.
+        guide = curve if curve and (splits[1:] or curve.shows_overfitting) else None
+        outcome = finisher.outcome(front, self._best(front, guide, last.exact), curve)
         self.is_solved &= not finisher.is_series
         return outcome
 

@@ -8,9 +8,11 @@ from numpy.random import Generator
 from rulec.arrays import Array
 from rulec.native.kernel import Genomes, Kernel
 from rulec.options import Options
-from rulec.search.genome.subtrees import Derivations, creep, hoist, insert, relabel, splice
+from rulec.search.genome.subtrees import Derivations, creep, hoist, insert, join, relabel, splice
 
 _CROSSOVER_RATE = 0.25
+_JOINED = 0.6  # Of the crosses. The rest swap subtrees.
+_WRAPPER_DRAWS = 4
 _MUTATIONS = np.array([0.3, 0.25, 0.08, 0.1, 0.22])
 """How often a subtree is replaced, wrapped, hoisted or relabelled, and a constant nudged."""
 _NUDGES_WITH_DESCENT = 0.4  # It leaves them little to do but move thresholds.
@@ -44,7 +46,13 @@ def children_of(
         round(rates.crossover * len(rows)),
         round((1 - rates.mutation) * len(rows)),
     )
-    crossed = splice(rng, parents, rows[:n_crossed], parents)
+    n_joined = round(_JOINED * n_crossed)
+    crossed = Genomes.joined(
+        [
+            join(rng, parents, rows[:n_joined], donors),
+            splice(rng, parents, rows[n_joined:n_crossed], parents),
+        ]
+    )
     children = [crossed[:n_spared], parents.genomes[rows[n_crossed:n_spared]]]
     children += _mutants(rng, parents, rows[max(n_crossed, n_spared) :], donors, descends)
     if n_crossed > n_spared:
@@ -63,7 +71,7 @@ def _mutants(
     )
     return [
         splice(rng, parents, replaced, donors),
-        insert(rng, parents, wrapped, donors),
+        insert(rng, parents, wrapped, donors, _WRAPPER_DRAWS),
         hoist(rng, parents, hoisted),
         relabel(rng, parents, relabelled),
         creep(rng, parents.genomes[nudged], parents.tables.is_constant[parents.symbols[nudged]]),

@@ -130,14 +130,31 @@ def splice(rng: Generator, parents: Derivations, rows: Array, donors: Derivation
     return children
 
 
-def insert(rng: Generator, parents: Derivations, rows: Array, donors: Derivations) -> Genomes:
-    """Wrap a subtree in part of a donor's, such as one more term of a sum or branch of a chain."""
-    starts = random_marked(rng, parents.tables.is_recursive[parents.symbols[rows]])
-    old = _Span(rows, starts, parents.ends[rows, starts])
-    outer = _matching_subtrees(rng, donors, parents.symbols[rows, starts])
+def _wrappers(
+    rng: Generator, donors: Derivations, wanted: Array, draws: int
+) -> tuple[_Span, _Span]:
+    """A donor's subtree for each wanted symbol, and one inside it: the first draw that has one."""
+    outer = _matching_subtrees(rng, donors, np.tile(wanted, draws))
     inner = _inner_subtrees(rng, donors, outer)
+    picks = (inner.starts > outer.starts).reshape(draws, len(wanted)).argmax(axis=0)
+    picks = picks * len(wanted) + np.arange(len(wanted))
+    return _Span(*(each[picks] for each in outer)), _Span(*(each[picks] for each in inner))
+
+
+def _recursive_subtrees(rng: Generator, pool: Derivations, rows: Array) -> _Span:
+    starts = random_marked(rng, pool.tables.is_recursive[pool.symbols[rows]])
+    return _Span(rows, starts, pool.ends[rows, starts])
+
+
+def insert(
+    rng: Generator, parents: Derivations, rows: Array, donors: Derivations, draws: int = 1
+) -> Genomes:
+    """Wrap a subtree in part of a donor's, such as one more term of a sum or branch of a chain.
+    More `draws` leave fewer children unchanged."""
+    old = _recursive_subtrees(rng, parents, rows)
+    outer, inner = _wrappers(rng, donors, parents.symbols[rows, old.starts], draws)
     pieces = [
-        (parents.genomes, rows, 0 * rows, starts),
+        (parents.genomes, rows, 0 * rows, old.starts),
         (donors.genomes, outer.rows, outer.starts, inner.starts),
         (parents.genomes, *old),
         (donors.genomes, outer.rows, inner.ends, np.maximum(outer.ends, inner.ends)),
@@ -146,13 +163,34 @@ def insert(rng: Generator, parents: Derivations, rows: Array, donors: Derivation
     return _assembled(pieces)
 
 
+def join(rng: Generator, parents: Derivations, rows: Array, donors: Derivations) -> Genomes:
+    """Each parent and a mate, whole, as two operands in a donor's sentence. Where none has room for
+    both, the parent is only wrapped."""
+    symbols = donors.symbols
+    is_operand = (symbols == symbols[:, :1]) & (np.arange(symbols.shape[1]) > 0) & (symbols >= 0)
+    first = is_operand.argmax(axis=1)
+    first_ends = donors.ends[np.arange(len(donors)), first]
+    is_operand &= np.arange(symbols.shape[1]) >= first_ends[:, None]
+    if not len(frames := np.flatnonzero(is_operand.any(axis=1))):
+        return insert(rng, parents, rows, donors)
+    frames, mates = rng.choice(frames, len(rows)), rng.permutation(rows)
+    second, used = is_operand[frames].argmax(axis=1), parents.reports["used"].astype(np.intp)
+    pieces = [
+        (donors.genomes, frames, 0 * rows, first[frames]),
+        (parents.genomes, rows, 0 * rows, used[rows]),
+        (donors.genomes, frames, first_ends[frames], second),
+        (parents.genomes, mates, 0 * rows, used[mates]),
+        (donors.genomes, frames, *[donors.ends[frames, second]] * 2),
+    ]
+    return _assembled(pieces)
+
+
 def hoist(rng: Generator, parents: Derivations, rows: Array) -> Genomes:
     """The reverse of `insert`: replace a subtree by one inside it."""
-    starts = random_marked(rng, parents.tables.is_recursive[parents.symbols[rows]])
-    outer = _Span(rows, starts, parents.ends[rows, starts])
+    outer = _recursive_subtrees(rng, parents, rows)
     inner = _inner_subtrees(rng, parents, outer)
     pieces = [
-        (parents.genomes, rows, 0 * rows, starts),
+        (parents.genomes, rows, 0 * rows, outer.starts),
         (parents.genomes, *inner),
         (parents.genomes, rows, outer.ends, outer.ends),
     ]

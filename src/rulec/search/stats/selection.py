@@ -20,6 +20,7 @@ CHANCE_NATS = 2.5
 _DECISIVE = 0.5  # Of the folds' error. One fold's is not so much lower by luck.
 _LEAST_PARTS = 3  # For choosing a size on some rows and judging it on the others.
 _ALL_ROWS_GROWTH = 1.15
+_OVERFIT_STANDARD_ERRORS = 2  # The chosen size has had the luck of being the best of many.
 
 
 def grown_size(size: int) -> int:
@@ -119,6 +120,13 @@ class Curve:
     @cached_property
     def chosen(self) -> int:
         return self._choose(self.units.weights)
+
+    @property
+    def shows_overfitting(self) -> bool:
+        """Whether the largest rules are measurably worse than the chosen, or none beats chance."""
+        gaps = self.losses(self.sizes[-1]) - self.losses(self.chosen)
+        margin = _OVERFIT_STANDARD_ERRORS * self.units.standard_error(gaps)[0]
+        return not self.chosen or bool(self.units.mean(gaps) > margin)
 
     def of_law(self, most_error: float = NEARLY_EXACT) -> "Curve | None":
         """The curve that speaks for an exact law, if any fold has found one. That fold outweighs
