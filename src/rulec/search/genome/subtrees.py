@@ -175,12 +175,13 @@ def join(rng: Generator, parents: Derivations, rows: Array, donors: Derivations)
         return insert(rng, parents, rows, donors)
     frames, mates = rng.choice(frames, len(rows)), rng.permutation(rows)
     second, used = is_operand[frames].argmax(axis=1), parents.reports["used"].astype(np.intp)
+    rest = donors.ends[frames, second]
     pieces = [
         (donors.genomes, frames, 0 * rows, first[frames]),
         (parents.genomes, rows, 0 * rows, used[rows]),
         (donors.genomes, frames, first_ends[frames], second),
         (parents.genomes, mates, 0 * rows, used[mates]),
-        (donors.genomes, frames, *[donors.ends[frames, second]] * 2),
+        (donors.genomes, frames, rest, rest),
     ]
     return _assembled(pieces)
 
