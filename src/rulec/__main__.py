@@ -9,6 +9,8 @@ import warnings
 def _buffer_output() -> None:
     """Under PYTHONUNBUFFERED, Python drops whatever a short write leaves. A buffer retries it."""
     encoding, errors = getattr(sys.stdout, "encoding", None), getattr(sys.stdout, "errors", None)
+    if sys.platform == "win32":  # A pipe or a file would get a code page that lacks most letters.
+        encoding = "utf-8"
     sys.stdout = open(1, "w", encoding=encoding, errors=errors, closefd=False)  # noqa: SIM115
 
 

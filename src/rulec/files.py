@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -83,6 +84,13 @@ def check_writable(path: PathLike) -> None:
     folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise RulecError(f"cannot write {path}: {folder} is not a writable folder")
+    if sys.platform == "win32" and path.is_file():
+        try:
+            path.replace(path)  # Changes nothing, and fails where replacing it would.
+        except OSError:
+            raise RulecError(
+                f"cannot write {path}: it is read-only, or open in another program"
+            ) from None
 
 
 def check_replaceable(path: PathLike, mark: str) -> None:

@@ -24,7 +24,7 @@ from rulec.grammar.bnf import load_grammar
 from rulec.jobs import working
 from rulec.limits import MAX_MODEL_BYTES
 from rulec.model import Model
-from rulec.native.compiler import find_compiler
+from rulec.native.compiler import is_first_build_slow
 from rulec.options import LOSSES, SETTINGS, Options, resolved
 from rulec.rule.evaluate import predict
 from rulec.rule.monotone import is_proved
@@ -91,9 +91,11 @@ def fit(
 ) -> Model:
     """Rows are held out as the data and the options ask, unless there is a `splitter`. Rows for
     `validation` have the last word on the size and the estimate."""
-    find_compiler()
-    run = run_of(data, resolved(options), monitor or Monitor(), splitter)
-    options, monitor = run.options, run.monitor
+    monitor = monitor or Monitor()
+    if is_first_build_slow():
+        monitor.report("The compiler is building its C library. This takes a minute or so, once.")
+    run = run_of(data, resolved(options), monitor, splitter)
+    options = run.options
     held = None if validation is None else validation_rows(validation, data, monitor.tell)
     search = partial(_searched, validation=held, measures=measures)
     if not callable(options.loss):  # A function can be neither saved nor recognised.

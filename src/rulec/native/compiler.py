@@ -1,14 +1,13 @@
-"""Finds the C compiler, and builds libraries into a private per-user cache."""
+"""Finds the C compiler, and builds and loads libraries with it."""
 
-import atexit
 import hashlib
 import os
 import shlex
 import shutil
-import stat
 import subprocess
 import sys
 import tempfile
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -17,31 +16,36 @@ from pathlib import Path
 from typing import Any
 
 from cffi import FFI
-from platformdirs import user_cache_path
 
 from rulec.errors import RulecError
+from rulec.native.cache import cache_folder
 
 _TUNED = ("-O2", "-ftree-vectorize", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math")
-_FLAG_SETS = ((*_TUNED, "-march=native"), _TUNED, ("-O2",))
+_ZIG = (sys.executable, "-m", "ziglang", "cc")
+_IS_WINDOWS = sys.platform == "win32"
+_SUFFIX = ".dll" if _IS_WINDOWS else ".so"
+_LINKING = (
+    ("-DRULEC_PUBLIC=__declspec(dllexport)",)
+    if _IS_WINDOWS
+    else ("-DRULEC_PUBLIC=", "-fPIC", "-lm")
+)
+_NEW_PROCESS_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
 def find_compiler() -> tuple[str, ...]:
     """$CC unless it is a cross compiler, else the first of cc, gcc and clang on the path, else the
     ziglang package's."""
     if chosen := os.environ.get("CC", "").strip():
-        try:
-            command = tuple(shlex.split(chosen))
-        except ValueError:
-            command = ("",)
-        if not shutil.which(command[0]):
+        program, *arguments = _words(chosen)
+        if not (path := shutil.which(program)):
             raise RulecError(f"CC is set to {chosen!r}, which is not a C compiler on this machine")
-        if not _is_cross_compiler(command):
+        if not _is_cross_compiler(command := (str(Path(path).absolute()), *arguments)):
             return command
     for name in ("cc", "gcc", "clang"):
         if path := shutil.which(name):
-            return (path,)
+            return (str(Path(path).absolute()),)
     if find_spec("ziglang"):
-        return (sys.executable, "-m", "ziglang", "cc")
+        return _ZIG
     found = f"{chosen} builds for another" if chosen else "none was found"
     raise RulecError(
         f"fitting needs a C compiler for this machine, and {found}; "
@@ -49,18 +53,34 @@ def find_compiler() -> tuple[str, ...]:
     )
 
 
+def _words(command: str) -> tuple[str, ...]:
+    if shutil.which(command):  # A path may hold spaces.
+        return (command,)
+    try:
+        return tuple(word.strip('"') for word in shlex.split(command, posix=not _IS_WINDOWS))
+    except ValueError:
+        return ("",)
+
+
+def is_first_build_slow() -> bool:
+    """zig builds its C library before the first program that needs it."""
+    return find_compiler() == _ZIG and not any(cache_folder().glob(f"*{_SUFFIX}"))
+
+
 @cache
 def _is_cross_compiler(compiler: tuple[str, ...]) -> bool:
     """Whether it compiles C, but builds no library that this process can load. A firmware build
     leaves such a compiler in CC."""
-    source = "int rulec_probe(void) { return 0; }"
+    with suppress(RulecError):
+        TemporaryLibrary("RULEC_PUBLIC int rulec_probe(void) { return 0; }", "", (), compiler)
+        return False
+    return _compiles(compiler, ())
+
+
+def _compiles(compiler: Sequence[str], flags: Sequence[str]) -> bool:
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
-        output = Path(folder, "probe.so")
-        with suppress(RulecError):
-            _compile(compiler, source, (), output)
-            load_library(FFI(), output)
-            return False
-        return not _run([*compiler, "-c", "-x", "c", "-", "-o", str(output)], source).returncode
+        command = [*compiler, *flags, "-c", "-x", "c", "-", "-o", "probe.o"]
+        return not _run(command, "int rulec_probe;", Path(folder)).returncode
 
 
 def load_library(loader: FFI, path: Path) -> Any:
@@ -71,61 +91,69 @@ def load_library(loader: FFI, path: Path) -> Any:
         raise RulecError(f"cannot load the compiled C ({error}); {hint}") from None
 
 
-def _run(command: Sequence[str], source: str = "") -> subprocess.CompletedProcess[str]:
+class TemporaryLibrary:
+    """Built for one use, and so not cached. Its symbols are valid for as long as it lives."""
+
+    def __init__(
+        self, source: str, declarations: str, flags: Sequence[str], compiler: Sequence[str] = ()
+    ) -> None:
+        loader, folder = FFI(), Path(tempfile.mkdtemp(dir=cache_folder()))
+        loader.cdef(declarations)
+        try:
+            self.symbols = load_library(
+                loader, _built(compiler or find_compiler(), source, flags, folder)
+            )
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        weakref.finalize(self, _unload, loader, self.symbols, folder)
+
+
+def _unload(loader: FFI, symbols: Any, folder: Path) -> None:
+    loader.dlclose(symbols)
+    shutil.rmtree(folder, ignore_errors=True)  # Windows keeps a file while it is loaded.
+
+
+def _run(
+    command: Sequence[str], source: str = "", folder: Path | None = None
+) -> subprocess.CompletedProcess[str]:
     try:
-        # In its own session, so that Ctrl-C ends the search without killing the build.
+        # In a group of its own, so that Ctrl-C ends the search without killing the build.
         return subprocess.run(
-            command, input=source, capture_output=True, encoding="utf-8", errors="replace",
-            start_new_session=True,
+            command, input=source, cwd=folder, capture_output=True, encoding="utf-8",
+            errors="replace", start_new_session=True, creationflags=_NEW_PROCESS_GROUP,
         )  # fmt: skip
     except OSError as error:
         raise RulecError(f"cannot run the C compiler {command[0]}: {error.strerror}") from None
 
 
-def compile_library(source: str, flags: Sequence[str], library: Path) -> None:
-    _compile(find_compiler(), source, flags, library)
-
-
-def _compile(compiler: Sequence[str], source: str, flags: Sequence[str], library: Path) -> None:
-    command = [*compiler, *flags, "-shared", "-fPIC", "-x", "c", "-", "-o", str(library), "-lm"]
-    result = _run(command, source)
+def _built(compiler: Sequence[str], source: str, flags: Sequence[str], folder: Path) -> Path:
+    """From within the folder, since MinGW cannot take a path outside its code page."""
+    library = folder / f"rulec{_SUFFIX}"
+    command = [*compiler, *flags, "-shared", "-x", "c", "-", "-o", library.name, *_LINKING]
+    result = _run(command, source, folder)
     if result.returncode or not library.exists():
         lines = result.stderr.splitlines() or ["it gave no reason"]
         reason = next((line for line in lines if "error" in line), lines[0])
         raise RulecError(f"the C compiler {compiler[0]} failed: {reason}")
+    return library
 
 
 @cache
 def _target(compiler: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
     """The best flags that the compiler takes, and its macros, which name it and the processor."""
-    for flags in _FLAG_SETS:
+    for flags in ((*_TUNED, "-march=native"), _TUNED, ("-O2",)):
         result = _run([*compiler, *flags, "-dM", "-E", "-x", "c", "-"])
         if not result.returncode:
             break
+    if "__MINGW64__" in result.stdout and "__clang__" not in result.stdout:
+        # gcc spills wide vectors there to a stack that it has not aligned (its bug 54412).
+        unaligned = "-Wa,-muse-unaligned-vector-move"
+        flags += (unaligned if _compiles(compiler, [unaligned]) else "-mno-avx",)
     return flags, result.stdout
 
 
 def tuned_flags() -> tuple[str, ...]:
     return _target(find_compiler())[0]
-
-
-def cache_folder() -> Path:
-    """A folder that only this user can write to, since what it holds is loaded and run."""
-    folder = Path(os.environ.get("RULEC_CACHE_DIR") or user_cache_path("rulec")).absolute()
-    with suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-        is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-        if status.st_uid == os.getuid() and not is_shared and os.access(folder, os.W_OK):
-            return folder
-    return _folder_for_this_process()
-
-
-@cache
-def _folder_for_this_process() -> Path:
-    folder = tempfile.mkdtemp(prefix="rulec-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
 
 
 def _digest(content: bytes) -> str:
@@ -139,12 +167,14 @@ def cached_library(source: str) -> Path:
     flags, macros = _target(compiler)
     key = _digest(repr((source, compiler, flags, macros)).encode())
     folder = cache_folder()
-    for library in folder.glob(f"{key}-*.so"):
+    for library in folder.glob(f"{key}-*{_SUFFIX}"):
         with suppress(OSError):
             if library.stem == f"{key}-{_digest(library.read_bytes())}":
                 return library
             library.unlink()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        draft = Path(scratch, "kernel.so")
-        compile_library(source, flags, draft)
-        return draft.replace(folder / f"{key}-{_digest(draft.read_bytes())}.so")
+        draft = _built(compiler, source, flags, Path(scratch))
+        library = folder / f"{key}-{_digest(draft.read_bytes())}{_SUFFIX}"
+        with suppress(PermissionError):  # On Windows, another process has loaded its twin.
+            draft.replace(library)
+        return library

@@ -1,11 +1,8 @@
 """Runs rules as the C that they export to."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from cffi import FFI
@@ -13,7 +10,7 @@ from cffi import FFI
 from rulec.arrays import Array, Columns
 from rulec.codegen.export import Export, Style, export
 from rulec.codegen.templates import render
-from rulec.native.compiler import cache_folder, compile_library, load_library, tuned_flags
+from rulec.native.compiler import TemporaryLibrary, tuned_flags
 from rulec.rule.rule import Rule
 from rulec.threads import shared_map, slices
 
@@ -28,12 +25,12 @@ class Elite:
     """A compiled export."""
 
     code: Export
-    library: Any
+    library: TemporaryLibrary
     position: int
 
     def __call__(self, columns: Columns) -> Array:
         """Its answers, in the table's units."""
-        code, run = self.code, self.library.elites[self.position]
+        code, run = self.code, self.library.symbols.elites[self.position]
         is_class = bool(code.rule.signature.classes)
         answers = np.empty(len(columns[0]), np.intp if is_class else np.float64)
 
@@ -52,14 +49,8 @@ class Elite:
         return answers
 
 
-def built(source: str, declarations: str, flags: Sequence[str]) -> Any:
-    """A library that is used once, and so not cached."""
-    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
-        path = Path(folder, "elites.so")
-        compile_library(source, ["-std=c99", *flags, *_UNFUSED], path)
-        loader = FFI()  # Its own, since a library stays loaded for as long as its FFI lives.
-        loader.cdef(declarations)
-        return load_library(loader, path)
+def built(source: str, declarations: str, flags: Sequence[str]) -> TemporaryLibrary:
+    return TemporaryLibrary(source, declarations, ["-std=c99", *flags, *_UNFUSED])
 
 
 def compile_exports(exports: Sequence[Export], flags: Sequence[str] = ("-O0",)) -> list[Elite]:
@@ -68,7 +59,8 @@ def compile_exports(exports: Sequence[Export], flags: Sequence[str] = ("-O0",)) 
         each.whole + render("elite.c", **each.terms, index=index, used=each.rule.used_columns)
         for index, each in enumerate(exports)
     ]
-    sources.append(f"{_RUNNERS} = {{{', '.join(f'run{n}' for n in range(len(exports)))}}};")
+    runners = ", ".join(f"run{n}" for n in range(len(exports)))
+    sources.append(f"RULEC_PUBLIC {_RUNNERS} = {{{runners}}};")
     library = built("\n".join(sources), f"extern {_RUNNERS};", flags)
     return [Elite(each, library, position) for position, each in enumerate(exports)]
 

@@ -41,7 +41,7 @@ def run_stream(
     rows = passed_samples(code, samples, len(is_first))
     out = np.empty((n_windows, 1 + len(signature.features)))
     pointers = (_FFI.cast("void *", each.ctypes.data) for each in (rows, is_first))
-    count = library.run(*pointers, len(rows), _FFI.cast("void *", out.ctypes.data))
+    count = library.symbols.run(*pointers, len(rows), _FFI.cast("void *", out.ctypes.data))
     answers, *inputs = out[: count if count <= n_windows else 0].T
     answers = answers.astype(np.intp) if signature.classes else answers * code.output_unit
     return answers, np.array(inputs)

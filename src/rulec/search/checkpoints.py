@@ -14,7 +14,7 @@ from math import inf
 from pathlib import Path
 from typing import TypeVar
 
-from rulec.native.compiler import cache_folder
+from rulec.native.cache import cache_folder
 
 INTERVAL_SECONDS = 15.0
 _KEPT_SECONDS = 14 * 24 * 3600
