@@ -13,7 +13,8 @@ import pytest
 from helpers import ROOT, WINE, wine
 
 from rulec import RulecError, RuleClassifier
-from rulec.native.compiler import cache_folder, cached_library
+from rulec.native.cache import cache_folder
+from rulec.native.compiler import cached_library
 
 SOURCE = "int answer(void) { return 42; }"
 

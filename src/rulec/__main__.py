@@ -1,6 +1,7 @@
 """The `rulec` process. These settings are the whole process's, so the library leaves them alone."""
 
 import gc
+import io
 import os
 import sys
 import warnings
@@ -11,6 +12,8 @@ def _buffer_output() -> None:
     encoding, errors = getattr(sys.stdout, "encoding", None), getattr(sys.stdout, "errors", None)
     if sys.platform == "win32":  # A pipe or a file would get a code page that lacks most letters.
         encoding = "utf-8"
+        if isinstance(sys.stderr, io.TextIOWrapper):
+            sys.stderr.reconfigure(encoding=encoding, errors=sys.stderr.errors)
     sys.stdout = open(1, "w", encoding=encoding, errors=errors, closefd=False)  # noqa: SIM115
 
 

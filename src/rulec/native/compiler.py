@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -145,7 +146,10 @@ def _target(compiler: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
         result = _run([*compiler, *flags, "-dM", "-E", "-x", "c", "-"])
         if not result.returncode:
             break
-    if "__MINGW64__" in result.stdout and "__clang__" not in result.stdout:
+    is_gcc = "__clang__" not in result.stdout
+    if is_gcc and re.search(r"__GNUC__ [45]\b", result.stdout):  # It refuses the clause simdlen.
+        flags = tuple(flag for flag in flags if flag != "-fopenmp-simd")
+    if is_gcc and "__MINGW64__" in result.stdout:
         # gcc spills wide vectors there to a stack that it has not aligned (its bug 54412).
         unaligned = "-Wa,-muse-unaligned-vector-move"
         flags += (unaligned if _compiles(compiler, [unaligned]) else "-mno-avx",)
