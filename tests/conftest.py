@@ -1,9 +1,15 @@
+import gc
 import os
 
 import pytest
 from click.testing import CliRunner
 
 from rulec.cli.main import main
+
+gc.set_threshold(200_000)  # As the command does.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each subprocess would compile rulec anew.
+if "PYTEST_XDIST_WORKER" in os.environ:  # The other cores are busy with other tests.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -205,3 +206,11 @@ def test_ctrl_c_saves_the_best_rule_so_far(tmp_path):
         process.send_signal(signal.SIGINT)
         assert b"best rule so far" in process.stderr.read()
     assert load(tmp_path / "m.json").score(*wine()) > 0.5
+
+
+@pytest.mark.parametrize("command", ["fit", "cv"])
+def test_help_groups_the_options(rulec, command):
+    sections = dict(re.findall(r"(?ms)^(\w[^\n]*):\n(.*?)(?=\n\n|\Z)", rulec(command, "-h").stdout))
+    assert "--max-bytes" in sections["Firmware"]
+    assert "--population" in sections["Tuning a method"]
+    assert "--seed" in sections["Running"]

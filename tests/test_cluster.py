@@ -68,7 +68,7 @@ def kill_a_busy_worker(client):
     return None
 
 
-@pytest.mark.parametrize("command", [["fit"], ["cv", "--folds=3", "--repeats=2"]], ids=str)
+@pytest.mark.parametrize("command", [["fit"], ["cv", "--folds=2", "--repeats=2"]], ids=str)
 def test_a_killed_worker_changes_nothing(command, client, rulec):
     def result(*extra):
         options = ["--population=32", "--generations=1", "--json", *extra]

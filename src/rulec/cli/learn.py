@@ -20,6 +20,7 @@ from rulec.cli.console import (
     progress,
     wrote,
 )
+from rulec.cli.help import GroupedCommand
 from rulec.cli.tables import Command, gap_codes, hints_of, reading_options, table_for, whole_table
 from rulec.errors import RulecError
 from rulec.options import SETTINGS, Options, resolved
@@ -263,7 +264,7 @@ def deliver(model: "Model", given: dict[str, Any], **extra: object) -> None:
         print_model(model, given["as_json"], **extra)
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("data")
 @output_options
 @table_options
@@ -290,7 +291,7 @@ def fit(data: str, **given: Any) -> None:
         _write_log(options, [model])
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("data")
 @click.option("--folds", type=click.IntRange(2), default=10, show_default=True)
 @click.option("--repeats", type=click.IntRange(1, 1000), default=1, show_default=True)
