@@ -25,6 +25,7 @@ def columns(seed, rows=500):
         (lambda t: np.where(t.a > 3.2, 2 * t.b + 1, 10 - t.c), [0, 1, 2], 30),
     ],
 )
+@pytest.mark.slow
 def test_recovers_laws_among_irrelevant_columns(law, used, most_nodes):
     model, fresh = RuleRegressor().fit(columns(0), law(columns(0))), columns(1)
     assert model.rule_.used_columns == used
@@ -41,6 +42,7 @@ def test_noise_gives_a_constant_or_nearly(seed):
     assert classifier.model_.point.estimated_error > 0.4
 
 
+@pytest.mark.slow
 def test_units_do_not_matter_and_the_estimate_is_honest():
     (x, y), (fresh, truth) = (make_friedman1(400, 8, noise=1, random_state=seed) for seed in (0, 1))
     scale, shift = (
@@ -129,6 +131,7 @@ NEARLY_EQUAL = {
 
 
 @pytest.mark.parametrize("name", NEARLY_EQUAL)
+@pytest.mark.slow
 def test_a_difference_of_nearly_equal_columns_is_found(name):
     rng = np.random.default_rng(0)
     columns, signal = NEARLY_EQUAL[name](*rng.normal(size=(2, 3, 1400)))

@@ -46,6 +46,7 @@ def test_units_learn_what_plain_terms_cannot(network):
     assert "h1 = " in str(network.rule_)
 
 
+@pytest.mark.slow
 def test_a_rule_of_units_is_a_rule_like_any_other(network, rulec, tmp_path):
     x, y = slanted(60, 2)
     assert parse_rule(str(network.rule_), network.rule_.signature) == network.rule_
@@ -98,6 +99,7 @@ def test_every_method_keeps_a_budget(method):
     assert model.rule_.used_columns
 
 
+@pytest.mark.slow
 def test_a_plain_rule_wins_where_one_column_matters():
     x = np.random.default_rng(0).uniform(0, 10, (600, 5))
     model = RuleRegressor(max_bytes=1024, **BRIEF).fit(x, 4.0 * (x[:, 2] > 6.5) + x[:, 0])

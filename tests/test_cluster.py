@@ -69,6 +69,7 @@ def kill_a_busy_worker(client):
 
 
 @pytest.mark.parametrize("command", [["fit"], ["cv", "--folds=2", "--repeats=2"]], ids=str)
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing(command, client, rulec):
     def result(*extra):
         options = ["--population=32", "--generations=1", "--json", *extra]

@@ -32,6 +32,7 @@ def faults(rows, seed, names=("ok", "fault")):
     ],
 )
 @pytest.mark.parametrize("aim", [{"recall": 0.9}, {"false_alarms": 0.02}])
+@pytest.mark.slow
 def test_the_aim_is_met_on_new_rows(method, names, aim):
     model = RuleClassifier(method=method, positive="fault", **aim).fit(*faults(12_000, 0, names))
     x, y = faults(60_000, 1, names)
@@ -142,6 +143,7 @@ def test_score_gives_scikit_learns_measures(rulec):
     assert result["r2"] == pytest.approx(metrics.r2_score(*pair))
 
 
+@pytest.mark.slow
 def test_a_class_that_is_never_named_is_reported(rulec):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"a": rng.random(300).round(4)})

@@ -87,6 +87,7 @@ LIMITS = parse_rule("value = clamp(u, -1e6, 1e6)", NUMERIC).steps[0].value.args[
         (lambda t: np.minimum(t.a, t.b) + 2 * (t.c > 3), {"a": 1, "b": 1, "c": 1}),
     ],
 )
+@pytest.mark.slow
 def test_a_true_direction_costs_next_to_nothing(law, directions):
     y = law(table(0)) + 0.2 * law(table(0)).std() * noise()
     free, held = (RuleRegressor(monotonic_cst=c).fit(table(0), y) for c in (None, directions))
@@ -106,6 +107,7 @@ def test_a_direction_holds_against_the_data_in_every_type():
             assert (direction * np.diff(answer(sweeps(column)).reshape(40, -1))).min() >= 0
 
 
+@pytest.mark.slow
 def test_a_classifiers_probability_keeps_its_direction(rulec):
     x = table(0)
     x.assign(y=np.where(x.a + np.sin(4 * x.a) - x.b + noise() > 0, "yes", "no")).to_csv(
@@ -131,6 +133,7 @@ def test_a_written_rule_can_be_proved(rulec):
     assert "cannot be proved" in rulec(*command, "b", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_smooth_rule_has_no_jump():
     x = table(0).assign(kind=np.random.default_rng(1).choice(["p", "q"], 500))
     y = 4 * (x.a > 3) + 2 * ((x.b > 2) & (x.c > 3)) + (x.kind == "q") + 0.1 * noise()

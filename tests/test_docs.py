@@ -33,13 +33,15 @@ def test_every_window_operator_is_in_the_manual():
 
 
 PAGES = [
-    p
+    pytest.param(
+        p, id=p.stem, marks=[pytest.mark.slow] * (p.stem not in ("README", "cli", "python"))
+    )
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if RUNNABLE.search(p.read_text())
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES)
 def test_examples_run(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

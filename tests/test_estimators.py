@@ -15,15 +15,14 @@ CLASSIC = {"method": "classic", "generations": 500}
 OVERFITS = {"check_class_weight_classifiers": "the published method fits rows of tiny weight too"}
 
 
-@parametrize_with_checks(
-    [
-        RuleClassifier(**QUICK["additive"]),
-        RuleRegressor(**QUICK["additive"]),
-        RuleClassifier(**CLASSIC, n_jobs=1),
-    ],
-    expected_failed_checks=lambda estimator: OVERFITS if estimator.method == "classic" else {},
-)
+@parametrize_with_checks([RuleClassifier(**QUICK["additive"]), RuleRegressor(**QUICK["additive"])])
 def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks([RuleClassifier(**CLASSIC)], expected_failed_checks=lambda _: OVERFITS)
+def test_scikit_learn_checks_of_classic(estimator, check):
     check(estimator)
 
 

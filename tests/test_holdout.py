@@ -109,6 +109,7 @@ def test_the_design_effect_needs_slow_columns_and_slow_residuals():
 
 @pytest.mark.parametrize("method", ["additive", "ge", "gail"])
 @pytest.mark.parametrize("options", [("--group", "subject"), ("--ignore", "subject")])
+@pytest.mark.slow
 def test_random_labels_by_subject_cannot_be_learned(rulec, method, options):
     result, notices = fitted(rulec, subjects(), "--method", method, *options)
     assert result["estimated_error"] >= 0.3

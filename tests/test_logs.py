@@ -289,6 +289,7 @@ def test_a_saved_model_of_a_log_opens_whole(tmp_path):
             load(tmp_path / "m.json")
 
 
+@pytest.mark.slow
 def test_the_bare_example_finds_a_fault_in_one_band(tmp_path):
     need("make", "arm-none-eabi-gcc", "qemu-system-arm")
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)

@@ -50,10 +50,11 @@ def test_a_compiler_without_vector_flags_still_works(cache, tmp_path, monkeypatc
     monkeypatch.setenv("CC", str(plain))
     assert RuleClassifier(method="classic", generations=30).fit(*wine()).score(*wine()) > 0.6
     monkeypatch.setenv("CC", "false")
-    with pytest.raises(RulecError, match="the C compiler false failed"):
+    with pytest.raises(RulecError, match="the C compiler .*false failed"):
         RuleClassifier().fit(*wine())
 
 
+@pytest.mark.slow
 def test_the_kernel_is_clean_under_sanitizers(cache):
     """Random genomes, long and short, through every task, on grammars that strain each limit."""
     runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()

@@ -80,6 +80,7 @@ def test_a_term_needs_rows_on_each_side(text, holds):
 
 
 @pytest.mark.parametrize("source", ["concrete", "friedman", "classes"])
+@pytest.mark.slow
 def test_every_rule_of_a_front_is_plain_and_in_order(source):
     if source == "concrete":
         frame = pd.read_csv(CONCRETE)
@@ -171,6 +172,7 @@ def test_a_long_tail_keeps_its_slope_where_the_other_rows_agree():
         lambda t: np.where(t.a > 3, 2 * t.b + 1, 10 - t.c),
     ],
 )
+@pytest.mark.slow
 def test_a_law_holds_far_outside_the_training_range(law):
     model, far = RuleRegressor().fit(table(0), law(table(0))), table(1, low=0.01, high=30)
     np.testing.assert_allclose(model.predict(far), law(far), 1e-3, 1e-3, str(model.rule_))

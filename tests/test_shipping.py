@@ -207,6 +207,7 @@ def test_every_branch_has_braces_and_every_line_is_short(reviewed):
         assert not re.findall(r"\b(?:if|for|while|else)\s+(?!\s|\{|if\b).*", code), path.name
 
 
+@pytest.mark.slow
 def test_the_cmake_project_refits_when_the_table_changes(tmp_path):
     need("cmake", "make")
     shutil.copy(WINE, table := tmp_path / "wine.csv")

@@ -354,6 +354,7 @@ def test_the_sketch_builds(sketch, model, models, tmp_path):
 
 
 @pytest.mark.skipif(not find_spec("ziglang"), reason="the compiler extra is not installed")
+@pytest.mark.slow
 def test_fitting_with_no_system_compiler(rulec, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("CC", raising=False)
