@@ -50,7 +50,7 @@ def test_a_compiler_without_vector_flags_still_works(cache, tmp_path, monkeypatc
     monkeypatch.setenv("CC", str(plain))
     assert RuleClassifier(method="classic", generations=30).fit(*wine()).score(*wine()) > 0.6
     monkeypatch.setenv("CC", "false")
-    with pytest.raises(RulecError, match="the C compiler .*false failed"):
+    with pytest.raises(RulecError, match=r"the C compiler .*false failed"):
         RuleClassifier().fit(*wine())
 
 

@@ -106,7 +106,8 @@ class TemporaryLibrary:
             )
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        weakref.finalize(self, _unload, loader, self.symbols, folder)
+        # At exit, a helper thread may still be running it, so only a leftover file is worth that.
+        weakref.finalize(self, _unload, loader, self.symbols, folder).atexit = folder.exists()
 
 
 def _unload(loader: FFI, symbols: Any, folder: Path) -> None:
