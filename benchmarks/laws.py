@@ -45,9 +45,9 @@ def by_operon(X, y, seconds, threads, seed):
         max_time=int(seconds),
         n_threads=threads,
         random_state=seed,
-    ).fit(np.asfortranarray(X), y)
+    ).fit(np.array(X, order="F"), np.array(y))
     text = model.get_model_string(model.model_, 4)
-    return lambda rows: model.predict(np.asfortranarray(rows)), model.model_.Length, text
+    return lambda rows: model.predict(np.array(rows, order="F")), model.model_.Length, text
 
 
 def trial(law, arguments):
