@@ -143,6 +143,7 @@ def _built(compiler: Sequence[str], source: str, flags: Sequence[str], folder: P
 @cache
 def _target(compiler: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
     """The best flags that the compiler takes, and its macros, which name it and the processor."""
+    flags: tuple[str, ...]
     for flags in ((*_TUNED, "-march=native"), _TUNED, ("-O2",)):
         result = _run([*compiler, *flags, "-dM", "-E", "-x", "c", "-"])
         if not result.returncode:
