@@ -100,8 +100,9 @@ def test_compiled_predictions_are_numpys(kind, monkeypatch):
     x[rng.random(x.shape) < 0.01] = np.nan
     inputs = [x, np.asfortranarray(x), x[::-1], x.astype("f4"), np.nan_to_num(x).astype("i2")]
     expected = [model.predict(each.astype("f8")) for each in inputs]
-    monkeypatch.setattr("rulec.model.LEAST_COMPILED_ROWS", 1)
-    monkeypatch.setattr("rulec.estimators.LEAST_COMPILED_ROWS", 1)
+    monkeypatch.setattr("rulec.model.LARGE_BATCH_ROWS", 1)
+    monkeypatch.setattr("rulec.model._COMPILED_AFTER_ROWS", 1)
+    monkeypatch.setattr("rulec.estimators.LARGE_BATCH_ROWS", 1)
     with monkeypatch.context() as broken:
         broken.setenv("CC", "false")
         np.testing.assert_array_equal(model.predict(x), expected[0])

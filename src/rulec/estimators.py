@@ -34,7 +34,7 @@ from rulec.exporting.files import write_export
 from rulec.files import PathLike
 from rulec.fitting import dataset_for, fit
 from rulec.metrics import Metrics
-from rulec.model import LEAST_COMPILED_ROWS, Model, Point
+from rulec.model import LARGE_BATCH_ROWS, Model, Point
 from rulec.options import METHODS, SETTINGS, Options, resolved
 from rulec.rule.rule import Rule
 from rulec.search.log import check_log_path, write_log
@@ -169,7 +169,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
 
     def _answers(self, X: Any) -> Array:
         table = self._rows(X)
-        with Team(thread_count(self.n_jobs) if len(table) >= LEAST_COMPILED_ROWS else 1):
+        with Team(thread_count(self.n_jobs) if len(table) >= LARGE_BATCH_ROWS else 1):
             return self._fitted.predict(table)
 
     def explain(self, X: Any) -> Floats:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from threading import Lock
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 from joblib.parallel import Parallel, get_active_backend, parallel_config
@@ -18,6 +18,7 @@ from rulec.errors import RulecError
 from rulec.threads import Team, team_size
 
 T = TypeVar("T")
+Locally = Literal["turns", "threads", "processes"]
 _PATIENCE_SECONDS = 10
 
 
@@ -81,14 +82,17 @@ def _cluster(address: str) -> Iterator[None]:
             raise RulecError(f"lost the connection to the Dask scheduler at {address}") from None
 
 
-def run_jobs(jobs: Sequence[Callable[[], T]], prefer: str = "threads") -> Iterator[T]:
-    """The results in order. Jobs on this machine share out the team's threads."""
+def run_jobs(jobs: Sequence[Callable[[], T]], prefer: Locally = "threads") -> Iterator[T]:
+    """The results in order. Jobs on this machine share out the team's threads, or take "turns" with
+    all of them. That is quicker for jobs that would only fight over the GIL."""
     is_on_cluster = hasattr(get_active_backend()[0], "client")
-    workers = min(team_size(), len(jobs))
+    workers = 1 if prefer == "turns" and not is_on_cluster else min(team_size(), len(jobs))
     if len(jobs) < 2 or (workers == 1 and not is_on_cluster):
         return (job() for job in jobs)
     threads = 1 if is_on_cluster else team_size() // workers
-    parallel = Parallel(workers, prefer=prefer, batch_size=1, return_as="generator")
+    parallel = Parallel(
+        workers, prefer=None if is_on_cluster else prefer, batch_size=1, return_as="generator"
+    )
     # The job is the function, not an argument: joblib scatters a large argument to one of Dask's
     # workers, and it would be lost with that worker.
     results: Iterator[T] = parallel((partial(_run_job, job, threads), (), {}) for job in jobs)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,9 @@ from rulec.table.spread import Spread
 from rulec.table.table import Table
 from rulec.table.target import error
 
-LEAST_COMPILED_ROWS = 500_000
-"""On this many rows, building a rule's C and running it is quicker than NumPy."""
+LARGE_BATCH_ROWS = 100_000
+_COMPILED_AFTER_ROWS = 3_000_000
+"""By then, building a rule's C would have paid for itself."""
 
 
 class Point(NamedTuple):
@@ -43,6 +45,17 @@ class Details(NamedTuple):
     """The classes that it gives to no training row."""
     metrics: Metrics | None = None
     """Of the point that the fit chose: on held-out rows, or else on the training rows."""
+
+
+@dataclass
+class _Usage:
+    n_rows: int = 0
+
+    def asks_for_c(self, n_rows: int) -> bool:
+        """Counts a batch, unless it is too small for the language to matter."""
+        is_large = n_rows >= LARGE_BATCH_ROWS
+        self.n_rows += n_rows * is_large
+        return is_large and self.n_rows > _COMPILED_AFTER_ROWS
 
 
 @dataclass(frozen=True)
@@ -122,10 +135,14 @@ class Model:
         front = (p._replace(rule=replace(p.rule, signature=signature)) for p in self.front)
         return replace(self, front=tuple(front))
 
+    @cached_property
+    def _usage(self) -> _Usage:
+        return _Usage()
+
     def predict(self, table: Table) -> Array:
         """Class indices, or values."""
         columns = self._columns(table)
-        if len(table) >= LEAST_COMPILED_ROWS:
+        if self._usage.asks_for_c(len(table)):
             from rulec.native.elites import vectorised
 
             with suppress(RulecError, OSError):  # Without a working compiler, it is only slower.

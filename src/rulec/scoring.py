@@ -7,9 +7,10 @@ import numpy as np
 from rulec.arrays import Array, Columns
 from rulec.assessment import Assessment
 from rulec.metrics import measure
-from rulec.model import LEAST_COMPILED_ROWS, Details, Model, Point
+from rulec.model import Details, Model, Point
 from rulec.native.compiler import tuned_flags
-from rulec.native.elites import compile_rules, vectorised
+from rulec.native.elites import compile_rules
+from rulec.rule.rule import Rule
 from rulec.search.stats.front import front_of
 from rulec.search.stats.predictions import from_rule, with_shares
 from rulec.search.stats.sampling import capped
@@ -30,7 +31,7 @@ def scored_model(
 ) -> Model:
     """Each rule's answers come from its compiled export, unless `predictors` are given.
     `measures` says whether the chosen one gets its metrics."""
-    predictors = predictors or _compiled(assessment, len(data))
+    predictors = predictors or _compiled(assessment.rules, len(data))
 
     def scored(index: int) -> tuple[Point, Details, float]:
         rule, answers = assessment.rules[index], predictors[index](data.columns)
@@ -104,15 +105,10 @@ def _front(
     return sorted(kept, key=lambda index: points[index].n_nodes)
 
 
-def _compiled(assessment: Assessment, n_rows: int) -> list[Predictor]:
+def _compiled(rules: Sequence[Rule], n_rows: int) -> list[Predictor]:
     """The compiler runs once for each thread, each time on its share of the rules."""
-    rules = assessment.rules
     is_optimised = n_rows >= _LEAST_OPTIMISED_ROWS
     flags = [*tuned_flags(), "-O1", "-fno-tree-vectorize"] if is_optimised else ["-O0"]
     count = min(team_size(), len(rules))
     built = shared_map(lambda first: compile_rules(rules[first::count], flags), range(count))
-    predictors: list[Predictor] = [built[i % count][i // count] for i in range(len(rules))]
-    if n_rows >= LEAST_COMPILED_ROWS and (chosen := assessment.chosen) is not None:
-        # Built on first use, beside the scoring of the others, and then kept for `predict`.
-        predictors[chosen] = lambda columns: vectorised(rules[chosen])(columns)
-    return predictors
+    return [built[i % count][i // count] for i in range(len(rules))]

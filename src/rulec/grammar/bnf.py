@@ -61,13 +61,18 @@ def load_grammar(name_or_path: str | Path) -> Grammar:
     known = shipped_grammars()
     short_name = name.removesuffix(".bnf")
     if short_name in known and (name == short_name or not Path(name).exists()):
-        return parse_grammar(known[short_name].read_text("utf-8"), short_name, is_shipped=True)
+        return _shipped_grammar(known[short_name])
     try:
         content = read_bytes(name, 4 * MAX_SOURCE_CHARACTERS)
     except RulecError as error:
         hint = suggestion(name, known) or f"; the shipped grammars are {', '.join(known)}"
         raise RulecError(f"{error}{hint}") from None
     return parse_grammar(decode(content, name), name)
+
+
+@cache
+def _shipped_grammar(path: Path) -> Grammar:
+    return parse_grammar(path.read_text("utf-8"), path.stem, is_shipped=True)
 
 
 @cache

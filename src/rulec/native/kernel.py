@@ -175,6 +175,7 @@ class Kernel:
         _point(job, {name: getattr(self.tables, name) for name in _TABLE_FIELDS})
         _point(job, {name: getattr(rows, name) for name in _ROW_FIELDS})
         job.stride = job.rows = rows.padded
+        job.cutoff = np.inf
         job.n_inputs, weights = len(rows.inputs), rows.weights[: rows.count]
         job.even_weight = weights[0] if (weights == weights[0]).all() else 0
         job.loss, job.parameters = list(LOSSES).index(rows.loss), list(rows.parameters)
@@ -231,8 +232,11 @@ class Kernel:
         trace = np.full((len(genomes), 2, genomes.codons.shape[1]), -1, np.int32)
         return self._run("MAP", genomes, budget, trace=trace), trace
 
-    def score(self, genomes: Genomes, meanwhile: Callable[[], None] = lambda: None) -> Array:
-        return self._run("SCORE", genomes, meanwhile=meanwhile)
+    def score(
+        self, genomes: Genomes, meanwhile: Callable[[], None] = lambda: None, cutoff: float = np.inf
+    ) -> Array:
+        """A loss above the `cutoff` may be an estimate, from the rows that proved it to be so."""
+        return self._run("SCORE", genomes, meanwhile=meanwhile, fields={"cutoff": cutoff})
 
     def misses(self, genomes: Genomes) -> tuple[Array, Array]:
         """Where the loss counts misses: reports, and a bit for each row that a program misses."""

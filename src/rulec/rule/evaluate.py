@@ -1,7 +1,7 @@
 """What a rule means, in NumPy."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from rulec.rule.operators import OPERATORS
 from rulec.rule.piecewise import PIECEWISE, look_up
 from rulec.rule.rule import Function, Rule, Step, score_name
 from rulec.rule.signature import Signature
+from rulec.threads import shared_map
 
-_BLOCK_ROWS = 16384  # Keeps intermediates in the processor's cache.
+T = TypeVar("T")
+_Variables = dict[str, Floats]
+_BLOCK_ROWS = 1 << 16  # Intermediates stay in the cache, and threads seldom wait for the GIL.
 
 
 class Evaluator:
@@ -106,12 +109,15 @@ def run(rule: Rule, columns: Columns) -> Evaluator:
     return evaluator
 
 
-def _run_in_blocks(rule: Rule, columns: Columns) -> Iterator[dict[str, Floats]]:
-    for start in range(0, max(len(columns[0]), 1), _BLOCK_ROWS):
-        yield run(rule, [column[start : start + _BLOCK_ROWS] for column in columns]).variables
+def _in_blocks(rule: Rule, columns: Columns, result: Callable[[Rule, _Variables], T]) -> list[T]:
+    def block(start: int) -> T:
+        rows = [column[start : start + _BLOCK_ROWS] for column in columns]
+        return result(rule, run(rule, rows).variables)
+
+    return shared_map(block, range(0, max(len(columns[0]), 1), _BLOCK_ROWS))
 
 
-def _answers(rule: Rule, variables: dict[str, Floats]) -> Array:
+def _answers(rule: Rule, variables: _Variables) -> Array:
     answers = variables[rule.steps[-1].name]
     if rule.signature.classes:
         return answers.astype(np.intp)
@@ -120,12 +126,12 @@ def _answers(rule: Rule, variables: dict[str, Floats]) -> Array:
 
 def predict(rule: Rule, columns: Columns) -> Array:
     """Class indices, or finite values."""
-    return np.concatenate([_answers(rule, block) for block in _run_in_blocks(rule, columns)])
+    return np.concatenate(_in_blocks(rule, columns, _answers))
 
 
 def answers_and_outputs(rule: Rule, columns: Columns) -> tuple[Array, Floats]:
     """`predict`, and what lies behind it: each class's finite log odds by rows, or the values."""
-    blocks = [(_answers(rule, b), _scores(rule, b)) for b in _run_in_blocks(rule, columns)]
+    blocks = _in_blocks(rule, columns, lambda *block: (_answers(*block), _scores(*block)))
     answers, scores = (np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True))
     if rule.shares:
         return answers, np.log(np.maximum(rule.shares, 1e-300)).T[:, answers]
@@ -134,7 +140,7 @@ def answers_and_outputs(rule: Rule, columns: Columns) -> tuple[Array, Floats]:
     return answers, np.nan_to_num(scores, nan=-1e300).clip(-1e300, 1e300)
 
 
-def _scores(rule: Rule, variables: dict[str, Floats]) -> Floats:
+def _scores(rule: Rule, variables: _Variables) -> Floats:
     """With zeros for the first of two classes."""
     scores = [variables[name] for name in rule.score_names]
     return np.array([np.zeros_like(scores[0]), *scores] if len(scores) == 1 else scores)
@@ -153,10 +159,10 @@ def probabilities(rule: Rule, columns: Columns) -> Floats:
     if rule.shares:
         shares: Floats = np.array(rule.shares)[predict(rule, columns)]
         return shares
-    return np.concatenate([_softmax(rule, block) for block in _run_in_blocks(rule, columns)])
+    return np.concatenate(_in_blocks(rule, columns, _softmax))
 
 
-def _softmax(rule: Rule, variables: dict[str, Floats]) -> Floats:
+def _softmax(rule: Rule, variables: _Variables) -> Floats:
     scores = _scores(rule, variables)
     # Of two classes, a threshold may predict the less likely.
     is_binary = len(rule.score_names) == 1

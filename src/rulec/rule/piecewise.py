@@ -41,14 +41,18 @@ def look_up(op: str, operand: Any, numbers: Sequence[Any]) -> Any:
     keys, values = np.reshape(numbers, (-1, 2)).T
     if op == LOOKUP:
         return sum(((operand == k) * v for k, v in zip(keys, values, strict=True)), 0.0)
-    passed = sum(operand >= key for key in keys)
+    passed = np.zeros(np.shape(operand), np.min_scalar_type(len(keys)))
+    for key in keys:
+        passed += (operand >= key).view(np.uint8)
     if op == STEPS:
-        return np.append(0, values)[passed]
-    before, after = np.maximum(passed - 1, 0), np.minimum(passed, len(keys) - 1)
-    start, end = values[before], values[after]
-    value = start + (operand - keys[before]) / (keys[after] - keys[before]) * (end - start)
+        return np.append(0, values).take(passed)
+    knots, levels = (np.hstack([each[0], each, each[-1]]) for each in (keys, values))
+    ends = np.sort([levels[:-1], levels[1:]], axis=0)
+    stretches = np.array([knots[:-1], np.diff(knots), np.diff(levels), levels[:-1], *ends])
+    knot, width, rise, start, low, high = stretches.take(passed, axis=1, mode="clip")
     # Rounding must not carry it past the next knot's value, or a rising curve could dip there.
-    return np.where((before == after) | ((value > end) == (end > start)), end, value)
+    # Beyond the ends, a stretch has no width, and this turns its NaN into its level.
+    return np.fmin(np.fmax(start + (operand - knot) / width * rise, low), high)
 
 
 def fault_of(table: Node) -> str:

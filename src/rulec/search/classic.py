@@ -168,7 +168,7 @@ def _evolve(
         if is_last:
             return
         children = now.brood.children(codons, order)[: size - kept]
-        reports = kernel.score(Genomes(children), meanwhile=draw_next)
-        now.codons = np.concatenate([codons[order[:kept]], children])
-        now.reports = np.concatenate([now.reports[order[:kept]], reports])
+        reports = kernel.score(Genomes(children), draw_next, cutoff=float(losses[order[kept - 1]]))
+        for old, new in ((codons, children), (now.reports, reports)):
+            old[:kept], old[kept:] = old.take(order[:kept], axis=0), new
         now.number += 1

@@ -37,12 +37,12 @@ _LENIENCY = 0.3
 """Steadies the choice of size where one or two folds make it. A log's training error would not."""
 _VALUE_STANDARD_ERRORS = 0.85  # It makes a regression a quarter smaller, and no worse.
 _LARGE_STANDARD_ERRORS = 0.1  # So few folds leave a real gain within half of one.
-_CHANCE_NATS_PER_NODE = 1.5  # So a column must have odds of two thousand to one.
+CHANCE_NATS_PER_NODE = 1.5  # So a column must have odds of two thousand to one.
 _SUPPORT_ROWS = 5, 30  # Between these, a third of the root of the rows.
 _KNOTS = 16, 40  # From two lines of text to five. Between these, half the root of the rows.
 _DESCENT_STEPS, _STEPS_PER_ROOT_ROW = (120, 700), 6
 _LAST_EFFORTS, _ROWS_PER_EFFORT = (2, 10), 750
-_RACE_ROWS = 2048  # On which candidates are ranked; twice this where there is one score.
+_RACE_ROWS = 1024  # On which candidates are ranked; twice this where there is one score.
 _LEAST_RACE_SAVING = 1.75  # A sample that saves less is not worth gathering.
 
 _SEARCHED_SAMPLES, _SEARCHED_WINDOWS = 3 << 18, (512, 8192)  # Every candidate reads them all.
@@ -67,10 +67,14 @@ class Plan:
             data = with_evidence_weights(capped(self.whole, self._most_windows))
             return data if self.emphasis is None else emphasised(data, self.emphasis)
         if self.emphasis is None:
-            return with_evidence_weights(capped(self.whole, _MOST_ROWS[self.method]))
+            return with_evidence_weights(capped(self.whole, self.most_rows))
         telling = (self.emphasis / self.emphasis.max())[self.whole.target].sum()
-        most = _TAUGHT_ROWS[-1] if telling <= _MOST_THINNED_ROWS else _MOST_ROWS[self.method]
+        most = _TAUGHT_ROWS[-1] if telling <= _MOST_THINNED_ROWS else self.most_rows
         return emphasised(with_evidence_weights(capped(self.whole, most)), self.emphasis)
+
+    @property
+    def most_rows(self) -> int:
+        return _MOST_ROWS[self.method]
 
     @property
     def _most_windows(self) -> int:
@@ -143,15 +147,19 @@ class Plan:
         return int(max(min(_LESSON_ROWS, most), 2 * len(self.data)))
 
     @property
+    def is_sampled(self) -> bool:
+        return len(self.whole) > self.most_rows
+
+    @property
     def refits(self) -> bool:
         """Whether the rule goes on to learn from the held-out rows. A random sample of a larger
         table has little more to teach."""
-        return len(self.whole) <= _MOST_ROWS[self.method] or not self.splitter.are_rows_independent
+        return not self.is_sampled or not self.splitter.are_rows_independent
 
     @property
     def term_generations(self) -> int:
         """On few rows, a longer search for each term only finds more noise."""
-        return 6 if self._is_large else 3
+        return 3 if self._is_large else 2
 
     @property
     def descent_steps(self) -> int:
@@ -202,7 +210,7 @@ class Plan:
     @property
     def law_penalty(self) -> SizePenalty:
         """Near a law there are no faint effects, so a term must beat a few useless ones."""
-        least = 2 * _CHANCE_NATS_PER_NODE / self._evidence
+        least = 2 * CHANCE_NATS_PER_NODE / self._evidence
         return self.sum_penalty._replace(per_node=max(self.sum_penalty.per_node, least))
 
     @property

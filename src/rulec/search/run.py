@@ -7,7 +7,7 @@ from math import inf
 from typing import NamedTuple, TypeVar
 
 from rulec.budget import Budget
-from rulec.jobs import run_jobs
+from rulec.jobs import Locally, run_jobs
 from rulec.limits import MAX_NODES
 from rulec.options import Options
 from rulec.rule.rule import Rule
@@ -61,10 +61,10 @@ class Monitor:
         own = Monitor(deadline=self.deadline, superior=self)
         return replace(own, warn=self.warn) if warns else own
 
-    def gather(self, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
+    def gather(self, jobs: Sequence[Callable[[], T]], prefer: Locally = "threads") -> Iterator[T]:
         """Run jobs that watch this monitor side by side."""
         try:
-            yield from run_jobs(jobs)
+            yield from run_jobs(jobs, prefer)
         except BaseException:
             self.is_interrupted = True  # Ends the jobs that are still running.
             raise

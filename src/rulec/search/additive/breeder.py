@@ -84,11 +84,11 @@ class Breeder:
                 self._load(index, node)
         self.length = min(effort.genome_length + int(tables.symbols["least"][0]), MAX_CODONS)
         self._draw_stock(_STOCK + 3 * len(self.values))
-        self.survivors = self.stock[:0]
+        self.survivors, self._n_steps = self.stock[:0], 0
         self.familiar = FamiliarColumns(tables)
         self.jump_trust = 1.0
         """The share of a jump's gain that counts. It falls as ramps turn out to be as good."""
-        self._cuts = _cut_symbols(tables)
+        self._is_cut = _is_cut_symbol(tables)
         self.refused: list[int] = []
         """The shapes of terms that cannot be had."""
 
@@ -112,7 +112,7 @@ class Breeder:
         return drawn.genomes.codons[rows[chosen]], reports["nats"][chosen]
 
     def _draw_stock(self, count: int) -> None:
-        """Sentences to try at every step: the simplest without a block, and with one."""
+        """Sentences to try again and again: the simplest without a block, and with one."""
         drawn = random_derivations(self.rng, self.kernel, (12 * count, self.length))
         is_block = np.isin(
             drawn.symbols, [self.tables.symbols_by_name[name] for name in self.blocks]
@@ -149,15 +149,15 @@ class Breeder:
         derivations = Derivations.of(Genomes(codons), self.kernel)
         for name, blocks in self.blocks.items():
             is_block = derivations.symbols == self.tables.symbols_by_name[name]
+            rows, places = np.divmod(np.flatnonzero(is_block), is_block.shape[1])
             live = np.array(list(blocks.values()) or [_SLOTS - 1])
-            used = codons[:, : is_block.shape[1]]
-            slots = used[is_block] % _SLOTS
-            is_live = np.zeros(_SLOTS, bool)
+            slots, is_live = codons[rows, places] % _SLOTS, np.zeros(_SLOTS, bool)
             is_live[live] = True
             # The newest blocks come last, and are the least explored.
             picks = live[(len(live) * self.rng.random(len(slots)) ** 0.5).astype(np.intp)]
-            used[is_block] = np.where(is_live[slots], slots, picks)
-            derivations.reports["nats"] -= math.log(_SLOTS / (1 + len(live))) * is_block.sum(axis=1)
+            codons[rows, places] = np.where(is_live[slots], slots, picks)
+            saved = math.log(_SLOTS / (1 + len(live)))
+            derivations.reports["nats"] -= saved * np.bincount(rows, minlength=len(codons))
         return derivations
 
     def _judged(self, codons: Array, screen: Screen, penalty: float, room: float) -> Pool:
@@ -173,24 +173,17 @@ class Breeder:
         added, swapped = screen.gains(*products)
         # A term that stands on one row says little about any other.
         trust = np.maximum(1 - reports["loss"], 0) * (reports["size"] + WEIGHT_NODES <= room)
-        trust[np.isin(reports["shape"], np.array(self.refused, np.uint64))] = 0
+        if self.refused:
+            trust[np.isin(reports["shape"], np.array(self.refused, np.uint64))] = 0
         if self.jump_trust < 1:
-            has_jump = np.isin(derivations.symbols, self._cuts).any(axis=1)
+            has_jump = self._is_cut[derivations.symbols].any(axis=1)
             trust[has_jump] *= self.jump_trust
             swapped[has_jump] -= (1 - self.jump_trust) * added[has_jump].max(axis=1, keepdims=True)
-        complexities = complexity(nats, reports["size"])
-        swap_gains = np.where(
-            trust[:, None] > 0,
-            swapped - (penalty * complexities + self.optimism(nats))[:, None],
-            -np.inf,
-        )
-        return Pool(
-            codons,
-            reports["shape"],
-            nats,
-            (added.max(axis=1) * trust - self.optimism(nats)) / complexities,
-            swap_gains,
-        )
+        complexities, optimism = complexity(nats, reports["size"]), self.optimism(nats)
+        swapped -= (penalty * complexities + optimism).astype(swapped.dtype)[:, None]
+        swapped[~(trust > 0)] = -np.inf
+        gain_ratios = (added.max(axis=1) * trust - optimism) / complexities
+        return Pool(codons, reports["shape"], nats, gain_ratios, swapped)
 
     def evolve(
         self,
@@ -203,17 +196,20 @@ class Breeder:
         Also returns how many are of the first kind."""
         rng, population = self.rng, self.effort.population
         fresh = random_derivations(rng, self.kernel, (2 * population, self.length))
+        # Halves take turns, since whatever did well in one step is among the next one's survivors.
+        self._n_steps += 1
+        stock = self.stock[self._n_steps % 2 :: 2] if present else self.stock
         extensions = self.extensions.copy()
         if self.familiar.used:
             self.familiar.favour(rng, fresh)
             self.familiar.favour(rng, Derivations.of(Genomes(extensions), self.kernel))
         codons = np.vstack(
             [
-                self.stock,
+                stock,
                 self.survivors,
                 *present,
                 fresh.genomes.codons[: population // 2],
-                *[self.extensions, extensions] * any(self.blocks.values()),
+                *[extensions] * any(self.blocks.values()),
             ]
         )
         pool, n_elites = _fittest(self._judged(codons, screen, penalty, room))
@@ -239,10 +235,12 @@ class Breeder:
         return self.kernel.decode(Genomes(codons), self.inputs)
 
 
-def _cut_symbols(tables: Tables) -> list[int]:
-    """Those that always give a comparison."""
-    productions = tables.grammar.productions
-    return [s for s in productions if all(each.has_sign(JUMP_SYMBOLS) for each in productions[s])]
+def _is_cut_symbol(tables: Tables) -> Array:
+    """For each symbol, whether it always gives a comparison. Index -1 is False."""
+    is_cut = np.zeros(len(tables.symbols) + 1, bool)
+    for symbol, productions in tables.grammar.productions.items():
+        is_cut[symbol] = all(each.has_sign(JUMP_SYMBOLS) for each in productions)
+    return is_cut
 
 
 def _fittest(pool: Pool) -> tuple[Pool, int]:

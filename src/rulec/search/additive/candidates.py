@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -102,9 +101,11 @@ class Proposer:
         simpler = [new for t in terms if present.is_exact for new in self.builder.reductions(t)]
         self._shapes = dict.fromkeys([*self._hints, *simpler[:_MOST_REDUCTIONS]], 0)
         self._admit(pool.rows(np.array(list(dict.fromkeys(rows)), np.intp)))
-        self._gains = gains_of = partial(self._screened, screen=screen, sample=sample)
+        self._screen, self._rows = screen, sample.rows if sample else slice(None)
         tabled = present.uses * self.builder.standard.is_plain
-        entries = new_entries(tabled, self.builder, gains_of, self.rng, wanted // 2)
+        entries = new_entries(
+            tabled, self.builder, self._rows, self._screened, self.rng, wanted // 2
+        )
         if present.design.n_outputs == 1:
             return [Use(term, 0) for term in self._shapes] + entries
         return self._best_outputs(list(self._shapes), terms, 2 * wanted) + entries
@@ -143,15 +144,20 @@ class Proposer:
             breeder.jump_trust = min(breeder.jump_trust / _JUMP_DOUBT**2, 1)
         return term
 
-    def _screened(self, columns: Array, screen: Screen, sample: Sample | None) -> Array:
-        """Columns by outputs: the loss that each would save, as an addition or a replacement."""
-        rows = self.breeder.rows
-        own, shares = columns[:, sample.rows] if sample else columns, rows.weights[: rows.count]
+    def _gains(self, columns: Array) -> Array:
+        return self._screened(columns[:, self._rows])
+
+    def _screened(self, columns: Array) -> Array:
+        """Columns on the step's sample, by outputs: the loss that each would save, as an addition
+        or a replacement."""
+        rows, screen = self.breeder.rows, self._screen
+        shares = rows.weights[: rows.count].astype(columns.dtype)
         values = np.zeros((len(columns), rows.padded), np.float32)
         with np.errstate(all="ignore"):
-            own = own - (own @ shares)[:, None]
-            own /= np.sqrt(np.square(own) @ shares)[:, None]
-        values[:, : rows.count] = np.where(np.isfinite(own), own, 0)
+            own = columns - (columns @ shares)[:, None]
+            scales = 1 / np.sqrt(np.square(own) @ shares)
+            np.multiply(own, scales[:, None], out=values[:, : rows.count], casting="same_kind")
+        values[~np.isfinite(values).all(axis=1)] = 0
         added, swapped = screen.gains(*screen.products(values))
         np.maximum.at(added.T, screen.outputs, swapped.T)
         return added

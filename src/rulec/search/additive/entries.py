@@ -19,12 +19,13 @@ _MOST_CATEGORIES = 16
 def new_entries(
     uses: list[Use],
     builder: TermBuilder,
+    rows: Array | slice,
     gains_of: Callable[[Array], Array],
     rng: Generator,
     count: int,
 ) -> list[Use]:
     """The best entry for each table, for the `count` tables that would gain most. `gains_of` gives
-    the loss that each of some columns of values would save on each output."""
+    the loss that each of some columns of values on the `rows` would save on each output."""
     owners: dict[tuple[Node | None, Node], dict[int, Use]] = {}
     for use in uses:
         if (piece := use.term.piece) and not (
@@ -32,10 +33,13 @@ def new_entries(
         ):
             owners.setdefault((piece.guard, piece.operand), {})[use.output] = use
     pieces = [next(iter(by_output.values())).term.piece for by_output in owners.values()]
-    offers = [_entries(piece, builder, rng) for piece in pieces if piece]
+    offers = [_entries(piece, builder, rows, rng) for piece in pieces if piece]
+    if not offers:
+        return []
+    ends = np.cumsum([len(nodes) for nodes, _ in offers])
+    all_gains = np.split(gains_of(np.vstack([values for _, values in offers])), ends[:-1])
     found: list[tuple[float, Node, Use]] = []
-    for by_output, (nodes, values) in zip(owners.values(), offers, strict=True):
-        gains = gains_of(values)
+    for by_output, (nodes, _), gains in zip(owners.values(), offers, all_gains, strict=True):
         found += [
             (float(gains[:, output].max()), nodes[gains[:, output].argmax()], use)
             for output, use in by_output.items()
@@ -49,9 +53,11 @@ def _n_categories(piece: Piece, builder: TermBuilder) -> int:
     return len(builder.evaluate.signature.features[piece.operand.column].categories)
 
 
-def _entries(piece: Piece, builder: TermBuilder, rng: Generator) -> tuple[list[Node], Array]:
+def _entries(
+    piece: Piece, builder: TermBuilder, rows: Array | slice, rng: Generator
+) -> tuple[list[Node], Array]:
     """With their values."""
-    operand, values = piece.operand, builder.evaluate(piece.operand)
+    operand, values = piece.operand, builder.evaluate(piece.operand)[rows]
     if piece.is_category:
         codes = rng.permutation(_n_categories(piece, builder))[:_MOST_CATEGORIES]
         return [is_category(operand.column, code) for code in codes], 1.0 * (
@@ -62,5 +68,5 @@ def _entries(piece: Piece, builder: TermBuilder, rng: Generator) -> tuple[list[N
     knots = ordered[places.astype(np.intp)]
     bends = [apply(op, operand, fitted(knot)) for op in ("min", "max") for knot in knots]
     columns = np.vstack([np.minimum(values, knots[:, None]), np.maximum(values, knots[:, None])])
-    inside = 1 if piece.guard is None else builder.evaluate(piece.guard)
+    inside = 1 if piece.guard is None else builder.evaluate(piece.guard)[rows]
     return [guarded(piece.guard, bend) for bend in bends], columns * inside

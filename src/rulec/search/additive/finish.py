@@ -22,6 +22,7 @@ from rulec.search.additive.rewording import Table, reworded
 from rulec.search.additive.rounding import rounded, untied
 from rulec.search.additive.stage import SAMPLE_ROWS, Scorer, Stage
 from rulec.search.additive.standard import LAW_NODES, Standard
+from rulec.search.additive.whole import WholeTable
 from rulec.search.run import Run
 from rulec.search.stats.loss import EXACT, LAW, LogLoss, RegressionLoss
 from rulec.search.stats.safety import clamping_step
@@ -36,6 +37,8 @@ class Finisher(NamedTuple):
     standard: Standard
     wholes: Collection[Node]
     rng: Generator
+    whole: WholeTable | None = None
+    """Where the `rows` are a sample, and the weights are to see the rest too."""
 
     def rule(self, stage: Stage) -> Rule | None:
         """The fullest form of the stage that fits the limit and provably keeps its directions."""
@@ -99,6 +102,8 @@ class Finisher(NamedTuple):
         )
         fit = linear.solve(design, objective, weights, sample)
         hessian = design.hessian(fit.slopes, linear.curvature_sample(objective, sample))
+        if self.whole:
+            fit = self.whole.refitted(stage._replace(uses=uses), design, objective, fit, hessian)
         if isinstance(loss, LogLoss):
             sums = rounded(
                 uses, tables, fit, hessian, -loss.scores_of(np.zeros((len(loss.classes), 1)))[:, 0]

@@ -18,6 +18,7 @@ from rulec.search.stats.selection import Curve
 from rulec.search.stats.trial import Trial
 
 _STEPS_PER_ROUND = 5
+_PATIENCE = 1.1  # Times the best size so far. Growing further seldom finds a better one.
 
 
 def grow(stepwise: Stepwise, nodes: float, monitor: Monitor) -> None:
@@ -68,12 +69,10 @@ class Fold:
 
 
 class Growth:
-    """Ends once the sums are `patience` times the best size so far, or have the `most` nodes."""
+    """Ends once the sums are well past the best size so far, or have the `most` nodes."""
 
-    def __init__(
-        self, folds: list[Fold], penalty: SizePenalty, patience: float, most: float = math.inf
-    ) -> None:
-        self.folds, self.penalty, self.patience, self.most = folds, penalty, patience, most
+    def __init__(self, folds: list[Fold], penalty: SizePenalty, most: float = math.inf) -> None:
+        self.folds, self.penalty, self.most = folds, penalty, most
         self.slack = 12 + 3 * folds[0].stepwise.n_outputs + penalty.spare
         self.reach, self.share_done, self.is_done = self.slack, 0.0, False
 
@@ -84,19 +83,19 @@ class Growth:
     @property
     def is_whole(self) -> bool:
         """Whether it would have ended where it did without a limit."""
-        return self.patience * self.best_size + self.slack <= self.most
+        return _PATIENCE * self.best_size + self.slack <= self.most
 
     def with_folds(self, folds: list[Fold]) -> "Growth":
         """Joined by others that are fully grown."""
-        growth = Growth([*self.folds, *folds], self.penalty, self.patience, self.most)
+        growth = Growth([*self.folds, *folds], self.penalty, self.most)
         growth.curve = Curve([fold.trial for fold in growth.folds], self.penalty, self.most)
         return growth
 
     def advance(self, monitor: Monitor) -> None:
         jobs = [partial(fold.grow, min(self.reach, self.most), monitor) for fold in self.folds]
-        self.folds = list(monitor.gather(jobs))
+        self.folds = list(monitor.gather(jobs, prefer="turns"))
         self.curve = Curve([fold.trial for fold in self.folds], self.penalty, self.most)
-        enough = min(self.patience * self.best_size + self.slack, self.most)
+        enough = min(_PATIENCE * self.best_size + self.slack, self.most)
         self.share_done = min(self.reach / (enough + self.reach / 3), 1)
         self.is_done = self.reach >= enough or all(f.stepwise.is_finished for f in self.folds)
         self.reach += self.reach // 4 + 4
@@ -107,7 +106,7 @@ class StudentGrowth(Growth):
     the noise in held-out rows."""
 
     def __init__(self, fold: Fold, penalty: SizePenalty, teacher_error: float) -> None:
-        super().__init__([fold], penalty, patience=1.1)
+        super().__init__([fold], penalty)
         self.teacher_error = teacher_error
 
     @property

@@ -43,11 +43,12 @@ class ActiveSet:
     def _update(self) -> None:
         hessian, pull, n_fixed = self.model.hessian, self.model.pull, self.model.n_fixed
         kept = np.array(self.kept)
-        inverse = np.linalg.inv(hessian[np.ix_(kept, kept)])
+        columns = hessian.take(kept, axis=1)
+        inverse = np.linalg.inv(columns[kept])
         self.weights = inverse @ pull[kept]
         candidates = self._candidates = np.flatnonzero(self._is_free)
         self._own = kept[n_fixed:]
-        cross, alone = hessian[np.ix_(candidates, kept)], hessian[candidates, candidates]
+        cross, alone = columns[candidates], hessian[candidates, candidates]
         lean, slope = cross @ inverse, pull[candidates] - cross @ self.weights
         spread = np.maximum(alone - (lean * cross).sum(axis=1), 0) + 1e-12 * alone
         weights, variance = self.weights[n_fixed:], inverse.diagonal()[n_fixed:]
@@ -64,9 +65,9 @@ class ActiveSet:
         self._growth = self._change(self.model.nodes)
 
     def _change(self, amounts: Array) -> Array:
-        change: Array = np.append(amounts[self._candidates], 0)[:, None] - np.append(
-            amounts[self._own], 0
-        )
+        change = np.zeros(self._saved.shape, amounts.dtype)
+        change[:-1] = amounts[self._candidates, None]
+        change[:, :-1] -= amounts[self._own]
         return change
 
     def _make(self, move: int) -> None:

@@ -36,9 +36,11 @@ from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.standard import JUMP_SYMBOLS, Standard
 from rulec.search.additive.stepwise import Stepwise
 from rulec.search.additive.terms import TermBuilder, wholes_of
+from rulec.search.additive.whole import WholeTable
 from rulec.search.genome.language import library_for, tables_for
 from rulec.search.genome.seeding import expressions_in
 from rulec.search.genome.sentence import no_rule_found
+from rulec.search.plan import CHANCE_NATS_PER_NODE
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.safety import target_limits
@@ -52,10 +54,10 @@ from rulec.table.dataset import Dataset
 _PLAIN, _RICH = "terms", "rich-terms"
 _LAW_GENERATIONS = 6  # A law is found whole or not at all, so it takes a longer search.
 _LAW_SEARCH_NODES = 110  # A sum may sprawl before it finds the terms that replace the rest.
-_PATIENCE = 1.25
 _FRONT_POINTS, _SKETCH_POINTS = 24, 4
 _OPTIMISM = 0.3  # The share of a term's extra description that it gains on noisy rows by chance.
 _SPARE_NODES = 9  # A step past the size may remove terms and come back within it.
+_UNSAMPLED_NODES = 20  # A few terms, for what the sample had too few rows to show.
 
 
 def search(run: Run) -> Outcome:
@@ -70,6 +72,8 @@ class _Final(NamedTuple):
     """Where their weights are fitted for the last time."""
     curve: Curve
     size: int
+    is_sample: bool = False
+    """Whether the chosen stage's weights go on to see the rest of the table."""
 
 
 class _Vocabulary(NamedTuple):
@@ -93,6 +97,7 @@ class SumSearch:
             options.population, generations, options.genome_length, _OPTIMISM, hints
         )
         self.splits = self.plan.splits()
+        self.whole = WholeTable(self.plan, self._scorer)
 
     def _vocabulary(self, name: str | Path) -> _Vocabulary:
         run, grammar = self.run, load_grammar(name)
@@ -153,6 +158,8 @@ class SumSearch:
             lesson = self._lesson(folds, curve) if has_teacher and not law else None
             whole = self._taught(lesson, curve) if lesson else self._untaught(folds, law or allowed)
             final = final if self.monitor.should_stop() else whole
+        elif self.plan.batches is None and not self.monitor.should_stop():
+            final = self._beyond_the_sample(folds, allowed)
         return self._front(final)
 
     def _law(self, plain: Growth, progress: float) -> Growth | None:
@@ -221,7 +228,7 @@ class SumSearch:
                 Fold(self._stepwise(terms, s.train, rng), self._scorer(s.held), s.clusters)
                 for s, rng in zip(splits, rngs, strict=True)
             ]
-            return Growth(folds, self.plan.sum_penalty, _PATIENCE, most)
+            return Growth(folds, self.plan.sum_penalty, most)
 
         growth = self._grown(name, fresh, start, end)
         for fold in growth.folds:
@@ -279,20 +286,43 @@ class SumSearch:
         curve = TaughtCurve(folds, fold.trial, growth.best_size)
         return _Final(fold.stepwise.stages, rows, curve, curve.chosen)
 
-    def _untaught(self, folds: list[Fold], curve: Curve) -> _Final:
-        """Take the best fold's rule further on all the rows, to about the size the folds chose."""
-        size, rows = curve.chosen, self._scorer(self.data)
+    def _continued(self, folds: list[Fold], size: int, rows: Scorer, nodes: int) -> list[Stage]:
+        """The best fold's rule of that size, grown on these rows to about so many nodes."""
         starts = [fold.best_within(size) for fold in folds]
         best = int(np.argmin([rows.objective.mean_error(rows.scores(stage)) for stage in starts]))
-        stepwise, start = self._stepwise(self.terms, self.data, self.rng), starts[best]
+        stepwise, start = self._stepwise(self.terms, rows.data, self.rng), starts[best]
         if self.terms.limit.holds(start.uses):
             earlier = (s for s in folds[best].stepwise.stages if s.nodes < start.nodes)
             stepwise.take_over([*earlier, start])
-        grow(stepwise, grown_size(size) + _SPARE_NODES, self.monitor)
-        sizes, errors = sizes_and_errors(stepwise.stages)
+        grow(stepwise, nodes + _SPARE_NODES, self.monitor)
+        return stepwise.stages
+
+    def _untaught(self, folds: list[Fold], curve: Curve) -> _Final:
+        """On all the rows, at about the size that the folds chose."""
+        size, rows = curve.chosen, self._scorer(self.data)
+        stages = self._continued(folds, size, rows, grown_size(size))
+        sizes, errors = sizes_and_errors(stages)
         penalty = self.plan.law_penalty if is_near_law(curve) else curve.penalty
         picked = Curve(curve.trials, penalty, curve.sizes[-1]).pick(sizes, errors, errors[0], size)
-        return _Final(stepwise.stages, rows, curve, int(sizes[picked]))
+        return _Final(stages, rows, curve, int(sizes[picked]), self.plan.is_sampled)
+
+    def _beyond_the_sample(self, folds: list[Fold], curve: Curve) -> _Final:
+        """On the rows that tell most about what the sample missed. The folds know nothing of that,
+        so a further term must beat chance here, as well as pay for its size."""
+        size = curve.chosen
+        rows = self._scorer(self.whole.telling_rows(folds[0].best_within(size), self.rng))
+        stages = self._continued(folds, size, rows, size + _UNSAMPLED_NODES)
+        first = stages[int(best_stages(stages, np.array(size)))]
+        objective = rows.objective.with_noise(first.noise)
+        rivals = [stages[0], first, *(stage for stage in stages if stage.nodes > first.nodes)]
+        # In nats, since a rare class hardly shows in the squared errors of its probabilities.
+        constant, *losses = (objective.evaluate(rows.scores(stage))[0] for stage in rivals)
+        sizes = sizes_and_errors(rivals[1:])[0]
+        most = sizes[np.argmin(losses + CHANCE_NATS_PER_NODE * sizes)]
+        costs = np.where(
+            sizes <= most, curve.penalty.costs(np.array(losses), sizes, constant), np.inf
+        )
+        return _Final(stages, rows, curve, int(sizes[costs.argmin()]), is_sample=True)
 
     def _finisher(self, rows: Scorer) -> Finisher:
         wholes = wholes_of(self.terms.library.tables)
@@ -305,9 +335,10 @@ class SumSearch:
         finisher = self._finisher(final.rows)
         candidates: list[Candidate] = []
         chosen = 0
+        last = best_stages(stages, np.array(final.size)) if final.is_sample else None
         for index in dict.fromkeys(best_stages(stages, np.sort(sizes)).tolist()):
             stage = stages[index]
-            if rule := finisher.rule(stage):
+            if rule := finisher._replace(whole=self.whole if index == last else None).rule(stage):
                 chosen = len(candidates) if stage.nodes <= final.size else chosen
                 candidates.append(Candidate(rule, stage.nodes))
         if not candidates:

@@ -39,7 +39,9 @@ class _CallingKernel(Kernel):
         )
         return reports, values
 
-    def score(self, genomes: Genomes, meanwhile: Callable[[], None] = lambda: None) -> Array:
+    def score(
+        self, genomes: Genomes, meanwhile: Callable[[], None] = lambda: None, cutoff: float = np.inf
+    ) -> Array:
         meanwhile()
         step = _BLOCK_VALUES // self.rows.padded + 1
         starts = range(0, max(len(genomes), 1), step)
