@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rulec.arrays import Array, Columns, Floats
+from rulec.arrays import Array, Columns, Floats, rows_of
 from rulec.rule.node import Node, branches, size
 from rulec.rule.operators import OPERATORS
 from rulec.rule.piecewise import PIECEWISE, look_up
@@ -41,6 +41,10 @@ class Evaluator:
         for node in sorted(nodes, key=size):
             self._kept[node] = kept[node] = self(node)
         self._kept = kept
+
+    def forget_columns(self) -> None:
+        """Let go of the columns that have been read, which may be copies."""
+        self._filled.clear()
 
     def per_row(self, values: Any) -> Floats:
         return np.broadcast_to(values, len(self.columns[0])) if np.ndim(values) == 0 else values
@@ -94,11 +98,11 @@ class Evaluator:
 
     def _argmax(self) -> Any:
         # As in the C: the first of equal scores wins, and a NaN never takes the lead.
-        best, top = np.zeros((), np.intp), self.variables[score_name(0)]
-        for index in range(1, len(self.signature.classes)):
-            score = self.variables[score_name(index)]
-            leads = score > top
-            best, top = np.where(leads, index, best), np.where(leads, score, top)
+        first, count = self.variables[score_name(0)], len(self.signature.classes)
+        best, top = np.zeros((), np.min_scalar_type(count)), np.fmin(first, np.inf)
+        for index in np.arange(1, count, dtype=best.dtype):
+            score = self.variables[score_name(int(index))]
+            best, top = np.maximum(best, (score > top) * index), np.fmax(top, score)
         return best
 
 
@@ -111,7 +115,7 @@ def run(rule: Rule, columns: Columns) -> Evaluator:
 
 def _in_blocks(rule: Rule, columns: Columns, result: Callable[[Rule, _Variables], T]) -> list[T]:
     def block(start: int) -> T:
-        rows = [column[start : start + _BLOCK_ROWS] for column in columns]
+        rows = rows_of(columns, slice(start, start + _BLOCK_ROWS))
         return result(rule, run(rule, rows).variables)
 
     return shared_map(block, range(0, max(len(columns[0]), 1), _BLOCK_ROWS))

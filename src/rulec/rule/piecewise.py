@@ -47,12 +47,17 @@ def look_up(op: str, operand: Any, numbers: Sequence[Any]) -> Any:
     if op == STEPS:
         return np.append(0, values).take(passed)
     knots, levels = (np.hstack([each[0], each, each[-1]]) for each in (keys, values))
-    ends = np.sort([levels[:-1], levels[1:]], axis=0)
-    stretches = np.array([knots[:-1], np.diff(knots), np.diff(levels), levels[:-1], *ends])
-    knot, width, rise, start, low, high = stretches.take(passed, axis=1, mode="clip")
-    # Rounding must not carry it past the next knot's value, or a rising curve could dip there.
-    # Beyond the ends, a stretch has no width, and this turns its NaN into its level.
-    return np.fmin(np.fmax(start + (operand - knot) / width * rise, low), high)
+    low, high = np.sort([levels[:-1], levels[1:]], axis=0)
+    # The last two steps keep rounding from carrying it past the next knot's value, where a rising
+    # curve could dip. Beyond the ends a stretch has no width, and they turn its NaN into its level.
+    steps: tuple[tuple[np.ufunc, Any], ...] = (
+        (np.subtract, knots[:-1]), (np.divide, np.diff(knots)), (np.multiply, np.diff(levels)),
+        (np.add, levels[:-1]), (np.fmax, low), (np.fmin, high),
+    )  # fmt: skip
+    value, stretch = np.array(operand), passed.astype(np.intp)
+    for operation, by_stretch in steps:
+        operation(value, by_stretch.take(stretch, mode="clip"), out=value)
+    return value
 
 
 def fault_of(table: Node) -> str:

@@ -43,6 +43,7 @@ _KNOTS = 16, 40  # From two lines of text to five. Between these, half the root 
 _DESCENT_STEPS, _STEPS_PER_ROOT_ROW = (120, 700), 6
 _LAST_EFFORTS, _ROWS_PER_EFFORT = (2, 10), 750
 _RACE_ROWS = 1024  # On which candidates are ranked; twice this where there is one score.
+_RACE_ROWS_PER_SCORE = 128  # With fewer, the curvature is so rough that Newton steps stall.
 _LEAST_RACE_SAVING = 1.75  # A sample that saves less is not worth gathering.
 
 _SEARCHED_SAMPLES, _SEARCHED_WINDOWS = 3 << 18, (512, 8192)  # Every candidate reads them all.
@@ -232,5 +233,5 @@ class Plan:
     @staticmethod
     def race_rows(n_rows: int, n_scores: int) -> int:
         """How many of a sum's rows its candidate terms are ranked on."""
-        wanted = _RACE_ROWS * (2 if n_scores == 1 else 1)
+        wanted = max(_RACE_ROWS * (2 if n_scores == 1 else 1), _RACE_ROWS_PER_SCORE * n_scores)
         return n_rows if n_rows < _LEAST_RACE_SAVING * wanted else wanted

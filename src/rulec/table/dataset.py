@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rulec.arrays import Array, Floats
+from rulec.arrays import Array, Columns, Floats, rows_of
 from rulec.errors import RulecError, listed
 from rulec.limits import MAX_CLASSES
 from rulec.rule.digits import shortest_near
@@ -38,7 +38,7 @@ class Dataset:
     The `records` remember that order, for holding rows out."""
 
     signature: Signature
-    columns: list[Floats]
+    columns: Columns
     target: Array
     counts: Floats
     """How many times each row was given, times its sample weight."""
@@ -72,7 +72,7 @@ class Dataset:
             rows = np.flatnonzero(rows)
         return replace(
             self,
-            columns=[column[rows] for column in self.columns],
+            columns=rows_of(self.columns, rows),
             target=self.target[rows],
             counts=self.counts[rows],
             weights=self.weights[rows],

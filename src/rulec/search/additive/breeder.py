@@ -82,6 +82,7 @@ class Breeder:
         for index, node in enumerate(tables.inputs):
             if node.op != "block":
                 self._load(index, node)
+                evaluate.forget_columns()
         self.length = min(effort.genome_length + int(tables.symbols["least"][0]), MAX_CODONS)
         self._draw_stock(_STOCK + 3 * len(self.values))
         self.survivors, self._n_steps = self.stock[:0], 0

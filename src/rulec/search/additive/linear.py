@@ -75,9 +75,8 @@ class Design:
 
     def scores(self, weights: Floats, rows: slice = slice(None)) -> Floats:
         weights = weights.astype(self.columns[0].dtype, copy=False)
-        return np.array(
-            [weights[own] @ columns[:, rows] for own, columns in self.stack()], np.float64
-        )
+        scores = np.array([weights[own] @ columns[:, rows] for own, columns in self.stack()])
+        return scores if self.n_outputs > 1 else scores.astype(np.float64, copy=False)
 
     def gradient(self, slopes: Slopes, weights: Floats) -> Floats:
         by_output = list(slopes.gradient.astype(self.columns[0].dtype, copy=False))
@@ -91,7 +90,10 @@ class Design:
             self.matrix(sample)  # Gathered once, before the threads need it.
 
         def part(rows: slice) -> Floats:
-            own = Slopes._make(each if each is None else each[:, rows] for each in slopes)
+            own = Slopes._make(
+                each if each is None else each[:, rows].astype(np.float64, copy=False)
+                for each in slopes
+            )
             return own.hessian(self.matrix(sample, rows), self.outputs)
 
         least = max(_LEAST_SLICE_CELLS // len(self.columns), 1024)

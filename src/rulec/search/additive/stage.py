@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulec.arrays import Floats
+from rulec.arrays import Floats, rows_of
 from rulec.rule.evaluate import Evaluator
 from rulec.rule.rule import Function
 from rulec.search.additive.costs import Use
@@ -43,7 +43,7 @@ class Scorer:
         self.data, self.objective, self.limits = data, objective, limits
         self.functions = tuple(functions)
         self.evaluate = Evaluator(data.signature, data.columns, functions)
-        some = [column[:SAMPLE_ROWS] for column in data.columns]
+        some = rows_of(data.columns, slice(SAMPLE_ROWS))
         self.sample = Evaluator(data.signature, some, functions)
         self._values: dict[Term, Floats] = {}
 

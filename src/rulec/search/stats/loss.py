@@ -112,7 +112,7 @@ class LogLoss(Loss):
 
     def targets(self, target: Array) -> Floats:
         scored = np.array(self.classes[len(self.classes) == 2 :])
-        return np.array(target == scored[:, None], np.float64)
+        return np.array(target == scored[:, None], np.float32 if scored[1:].size else np.float64)
 
     def scores_of(self, outputs: Floats) -> Floats:
         scores = (outputs + self._offsets)[list(self.classes)]
@@ -138,6 +138,7 @@ class LogLoss(Loss):
 
     def evaluate(self, scores: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Slopes]:
         shares, normaliser = _probabilities(scores)
+        weights = weights.astype(scores.dtype, copy=False)
         losses, gradient = normaliser - (scores * targets).sum(axis=0), (shares - targets) * weights
         if len(scores) == 1:
             return losses, Slopes(gradient, shares * (1 - shares) * weights)
@@ -149,7 +150,9 @@ class LogLoss(Loss):
     def for_screening(self, slopes: Slopes, weights: Floats) -> Slopes:
         """Where a class is confidently wrong, the curvature is so slight that a quadratic model
         promises more than the row's whole loss. This raises it until it does not."""
-        wrong = np.clip(np.abs(slopes.gradient) / weights, 1e-9, 1 - 1e-9)
+        weights = weights.astype(slopes.gradient.dtype, copy=False)
+        margin = max(1e-9, float(np.finfo(weights.dtype).eps))
+        wrong = np.clip(np.abs(slopes.gradient) / weights, margin, 1 - margin)
         enough = weights * wrong**2 / (-2 * np.log1p(-wrong))
         return slopes._replace(diagonal=slopes.diagonal + np.maximum(enough - slopes.curvature, 0))
 
