@@ -55,7 +55,7 @@ class Checkpoints:
             self._folder.parent.mkdir(mode=0o700, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                pickle.dump(state, file)
+                pickle.dump(state, file, protocol=5)  # The first that does not copy arrays.
             Path(file.name).replace(self._folder / f"{name}.pickle")
         self._saved[name] = time.monotonic()
 

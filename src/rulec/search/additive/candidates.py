@@ -35,7 +35,7 @@ from rulec.search.additive.terms import Term, TermBuilder
 _REUSE_NATS = 3.0  # The description of a term that another class has, or of one more category.
 _KNOT_NATS = 5.0  # About that of a column alone.
 _KNOT_LUCK = 8.0  # More nats of optimism: a knot's place is fitted too, though it takes few nodes.
-_KEPT_CELLS = 1 << 22
+_KEPT_CELLS = 1 << 21
 _MOST_REDUCTIONS = 100
 _JUMP_DOUBT, _LEAST_JUMP_TRUST = 0.8, 0.4  # Four needless jumps in a row reach the least.
 _MOST_DENIED = 0.9  # Of its gain. A term that a constraint leaves less is of the wrong shape.

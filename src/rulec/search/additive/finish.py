@@ -125,8 +125,8 @@ def _is_law(stage: Stage) -> bool:
 def _matching_weights(design: Design, scores: Floats) -> Floats:
     """Those that come nearest to the scores of the first rows."""
     weights = np.zeros(len(design.columns))
-    for (own, columns), target in zip(design.stack(), scores, strict=True):
-        some = columns[:, : len(target)].astype(np.float64)
+    for (own, columns), target in zip(design.by_output(slice(SAMPLE_ROWS)), scores, strict=True):
+        some = columns.astype(np.float64)
         weights[own] = np.linalg.solve(some @ some.T + 1e-6 * np.eye(len(own)), some @ target)
     return weights
 

@@ -1,6 +1,7 @@
 """The weights of a fixed set of terms."""
 
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,6 @@ class Design:
         self.n_outputs, self.n_rows = int(outputs.max()) + 1, len(columns[0])
         self.constraints: Floats | None = None
         """Rows whose products with the weights must not be negative."""
-        self._groups: list[tuple[Array, Floats]] = []
         self._sampled: tuple[Sample | None, Floats] = None, np.empty(0)
 
     @classmethod
@@ -50,32 +50,26 @@ class Design:
             np.append(self.ridge, np.full(len(columns), ridge)),
         )
 
-    def stack(self) -> list[tuple[Array, Floats]]:
-        """Each output's weights, and their columns side by side."""
+    @cached_property
+    def _members(self) -> list[Array]:
+        return [np.flatnonzero(self.outputs == output) for output in range(self.n_outputs)]
 
-        def group(output: int) -> tuple[Array, Floats]:
-            own = np.flatnonzero(self.outputs == output)
-            return own, np.array([self.columns[index] for index in own.tolist()])
-
-        if not self._groups:
-            is_large = len(self.columns) * self.n_rows > 4 * _LEAST_SLICE_CELLS
-            self._groups = list((shared_map if is_large else map)(group, range(self.n_outputs)))
-        return self._groups
+    def by_output(self, rows: slice) -> Iterator[tuple[Array, Floats]]:
+        """Each output's weights, and their columns side by side on these rows."""
+        for own in self._members:
+            yield own, np.array([self.columns[index][rows] for index in own.tolist()])
 
     def matrix(self, sample: Sample | None, rows: slice = slice(None)) -> Floats:
         """The columns on these rows of the sample, or of the table."""
         if sample is None:
             return np.array([column[rows] for column in self.columns])
         if self._sampled[0] is not sample:
-            self._sampled = (
-                sample,
-                np.array([c.take(sample.rows) for c in self.columns], np.float64),
-            )
+            self._sampled = sample, np.array([c.take(sample.rows) for c in self.columns])
         return self._sampled[1][:, rows]
 
     def scores(self, weights: Floats, rows: slice = slice(None)) -> Floats:
         weights = weights.astype(self.columns[0].dtype, copy=False)
-        scores = np.array([weights[own] @ columns[:, rows] for own, columns in self.stack()])
+        scores = np.array([weights[own] @ columns for own, columns in self.by_output(rows)])
         return scores if self.n_outputs > 1 else scores.astype(np.float64, copy=False)
 
     def gradient(self, slopes: Slopes, weights: Floats) -> Floats:
@@ -115,10 +109,9 @@ def evaluate(design: Design, objective: Objective, weights: Floats) -> Fit:
         return scores, *objective.evaluate(scores, rows)
 
     penalty, least = float(design.ridge @ weights**2) / 2, _LEAST_SLICE_SCORES // design.n_outputs
-    if len(row_slices := slices(design.n_rows, max(least, 2048))) == 1:
+    if len(row_slices := slices(design.n_rows, max(least, 4096))) == 1:
         scores, loss, slopes = part(row_slices[0])
         return Fit(weights, loss + penalty, scores, slopes)
-    design.stack()
     by_rows, losses, parts = zip(*shared_map(part, row_slices), strict=True)
     joined = (np.hstack(each) for each in zip(*parts, strict=True) if each[0] is not None)
     return Fit(weights, sum(losses) + penalty, np.hstack(by_rows), Slopes(*joined))

@@ -38,7 +38,8 @@ class Screen:
         columns = design.matrix(sample)
         curvature, outputs = slopes.curvature, design.outputs
         members = outputs == np.arange(design.n_outputs)[:, None]
-        weighted = columns * curvature[outputs]
+        weighted = curvature[outputs].astype(np.float64, copy=False)
+        weighted *= columns
         hessian = np.diag(design.ridge)
         for output in range(design.n_outputs):
             own = np.flatnonzero(outputs == output)
@@ -46,10 +47,11 @@ class Screen:
         whitener = np.linalg.inv(np.linalg.cholesky(hessian))
         gradient = slopes.gradient
         if sample:  # On a sample, the present columns are no longer at their optimum.
-            residue = (columns * gradient[outputs]).sum(axis=1) + design.ridge * fit.weights
+            slopes_of = (column @ gradient[k] for column, k in zip(columns, outputs, strict=True))
+            residue = np.fromiter(slopes_of, np.float64) + design.ridge * fit.weights
             gradient = gradient - (members * (whitener.T @ (whitener @ residue))) @ weighted
         count = self.n_outputs = design.n_outputs
-        self.probes = _padded(np.vstack([-gradient, whitener @ weighted]), width)
+        self.probes = np.vstack([_padded(-gradient, width), _padded(whitener @ weighted, width)])
         self.curvature = _padded(curvature, width)
         self.members = members.T.astype(np.float32)
         self.whitener = whitener[:, count:].astype(np.float32)
@@ -74,5 +76,6 @@ class Screen:
 
 def _padded(rows: Floats, width: int) -> Array:
     padded = np.zeros((len(rows), width), np.float32)
-    padded[:, : rows.shape[1]] = np.where(np.abs(rows) > 1e-20, rows, 0)  # Denormals are slow.
+    padded[:, : rows.shape[1]] = rows
+    padded[~(np.abs(padded) > 1e-20)] = 0  # Denormals are slow.
     return padded

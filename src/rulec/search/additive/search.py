@@ -289,7 +289,8 @@ class SumSearch:
     def _continued(self, folds: list[Fold], size: int, rows: Scorer, nodes: int) -> list[Stage]:
         """The best fold's rule of that size, grown on these rows to about so many nodes."""
         starts = [fold.best_within(size) for fold in folds]
-        best = int(np.argmin([rows.objective.mean_error(rows.scores(stage)) for stage in starts]))
+        errors = [rows.objective.mean_error(self._scorer(rows.data).scores(s)) for s in starts]
+        best = int(np.argmin(errors))
         stepwise, start = self._stepwise(self.terms, rows.data, self.rng), starts[best]
         if self.terms.limit.holds(start.uses):
             earlier = (s for s in folds[best].stepwise.stages if s.nodes < start.nodes)

@@ -37,8 +37,10 @@ class Slopes(NamedTuple):
         if self.coupling is None:
             rooted = columns * np.sqrt(self.diagonal)
             return rooted @ rooted.T
-        coupled = columns * self.coupling[outputs]
-        hessian: Floats = -(coupled @ coupled.T)
+        coupled = self.coupling[outputs]
+        coupled *= columns
+        hessian: Floats = coupled @ coupled.T
+        hessian *= -1
         for output, diagonal in enumerate(self.diagonal):
             own = np.flatnonzero(outputs == output)
             hessian[own[:, None], own] += (columns[own] * diagonal) @ columns[own].T
