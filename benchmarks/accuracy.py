@@ -3,8 +3,7 @@
     python benchmarks/accuracy.py DATASETS [--parts additive limited decision-list formula]
         [--plot FILE.svg]
 
-`additive` times one fit at a time on every core. The other parts run folds side by side, each on
-one thread, so their seconds are CPU seconds. `limited` holds each set to the nodes that cart used.
+Folds run side by side, each on one thread. `limited` holds each set to the nodes that cart used.
 """
 
 from statistics import median
@@ -37,12 +36,10 @@ PARTS = {
 def ten_folds(part, data_set, peers):
     table, target = data_set.load()
     folds = shuffled_folds(target)
-    if part == "additive":
-        return [run_fold(table, target, Selection(), Options(), *rows) for rows in folds]
-    options = (
-        Options(max_nodes=int(peers[data_set.name, "cart"][1]), n_jobs=1)
-        if part == "limited"
-        else Options(grammar=part, n_jobs=1)
+    options = Options(
+        max_nodes=int(peers[data_set.name, "cart"][1]) if part == "limited" else None,
+        grammar=None if part in ("additive", "limited") else part,
+        n_jobs=1,
     )
     return Parallel(-1)(
         delayed(run_fold)(table, target, Selection(), options, *rows) for rows in folds

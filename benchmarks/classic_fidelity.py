@@ -18,7 +18,7 @@ from rulec.options import Options, resolved
 from rulec.scoring import scored_model
 from rulec.search.classic import outcomes
 from rulec.search.run import Monitor
-from rulec.table.dataset import build_dataset
+from rulec.table.preparation import build_dataset
 from rulec.table.target import error
 from rulec.validation import splits
 

@@ -7,18 +7,19 @@ rulec runs alone afterwards and is charged wall time.
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean, median
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
+
+from rulec import RuleClassifier, RuleRegressor
 
 SETS = {"wine": "classification", "pima": "classification", "abalone": "regression"}
 POPULATION, GENERATIONS = 500, 2000
@@ -49,13 +50,18 @@ def peer_seconds(binary, table, task, seed):
 
 
 def rulec_seconds(table, task, seed):
-    """Seconds for the fit, and for the whole process."""
-    command = [sys.executable, "-m", "rulec", "fit", table, "--method=classic", "--json"]
-    command += [f"--task={task}", f"--seed={seed}", "--threads=2"]
-    command += [f"--population={POPULATION}", f"--generations={GENERATIONS}"]
-    started = time.perf_counter()
-    output = subprocess.run(command, capture_output=True, check=True).stdout
-    return json.loads(output)["seconds"], time.perf_counter() - started
+    """Seconds for the fit in Python, and for the whole command."""
+    frame = pd.read_csv(table)
+    target, kind = (
+        frame.pop(frame.columns[-1]),
+        RuleRegressor if task == "regression" else RuleClassifier,
+    )
+    settings = {"population": POPULATION, "generations": GENERATIONS}
+    model = kind(method="classic", random_state=seed, n_jobs=2, **settings)
+    command = [sys.executable, "-m", "rulec", "fit", table, "--method=classic", f"--task={task}"]
+    command += [f"--seed={seed}", "--threads=2", *(f"--{k}={v}" for k, v in settings.items())]
+    whole = timeit(lambda: subprocess.run(command, capture_output=True, check=True), number=1)
+    return timeit(lambda: model.fit(frame, target), number=1), whole
 
 
 def main():

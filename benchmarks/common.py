@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulec.table.dataset import build_dataset, split_target
+from rulec.table.dataset import split_target
+from rulec.table.preparation import build_dataset
 from rulec.table.read import read_table
 from rulec.table.schema import encode
 from rulec.table.target import read_target

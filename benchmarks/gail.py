@@ -31,7 +31,8 @@ from rulec.rule.evaluate import predict, reaches_else
 from rulec.rule.node import branches
 from rulec.search.gail import search as gail
 from rulec.search.run import Monitor
-from rulec.table.dataset import Selection, build_dataset
+from rulec.table.dataset import Selection
+from rulec.table.preparation import build_dataset
 from rulec.table.schema import encode
 from rulec.validation import pooled_error, run_fold
 

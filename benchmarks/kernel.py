@@ -13,8 +13,8 @@ from rulec.rule.node import walk
 from rulec.rule.operators import OPERATORS
 from rulec.search.genome.genetics import random_codons
 from rulec.search.genome.language import bind_to_data, input_values
-from rulec.table.dataset import build_dataset
 from rulec.table.frames import from_array
+from rulec.table.preparation import build_dataset
 from rulec.table.target import Target
 
 # No part is constant, since the kernel would work such a part out once and Operon for every row.

@@ -33,8 +33,8 @@ from rulec.native.footprint import footprint
 from rulec.options import Options
 from rulec.rule.parser import parse_rule
 from rulec.rule.text import TextWriter
-from rulec.table.dataset import build_dataset
 from rulec.table.gaps import with_gap_codes
+from rulec.table.preparation import build_dataset
 from rulec.table.spread import spread_of
 
 ROWS, FOLDS = 4, 10

@@ -1,9 +1,11 @@
 """Time and memory of every method and command at every size, with the peers in the same run.
 
-    python benchmarks/speed.py [--parts large sizes threads kernel predict commands] [--seed N]
+    python benchmarks/speed.py [--parts middle large rare sizes threads kernel predict commands]
+        [--seed N] [--datasets DATASETS]
 
-The data is synthetic, and the seed draws new functions as well as new rows. Each fit has a process
-of its own, whose peak memory includes the table and the imports. It needs Linux.
+The data is synthetic, but for `middle` with `--datasets`. The seed draws new functions as well
+as new rows. Each fit has a process of its own, whose peak memory includes the table and the
+imports. It needs Linux.
 """
 
 import argparse
@@ -15,13 +17,13 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from common import best_times, print_header, print_row
-from synthetic import PROBLEMS, problem
+from common import best_times, data_sets, every_column, large_sets, print_header, print_row
+from synthetic import PROBLEMS, RARE_PROBLEMS, problem
 
 from rulec.options import METHODS
 from rulec.threads import thread_count
@@ -47,11 +49,14 @@ _COMMAND = "from rulec.__main__ import run; run()"
 _FIT = """
 import json, time, numpy as np
 from importlib import import_module
-module, kind, settings = json.loads(sys.argv[1])
+from sklearn.model_selection import cross_val_score
+module, kind, folds, settings = json.loads(sys.argv[1])
 model = getattr(import_module(module), kind)(**settings)
 x, y = np.load("x.npy"), np.load("y.npy")
 started = time.perf_counter()
 model.fit(x, y)
+if folds:
+    cross_val_score(model, x, y, cv=folds)
 seconds, megabytes = time.perf_counter() - started, peak()
 answers, truth = model.predict(np.load("test_x.npy")), np.load("test_y.npy")
 error = np.mean((answers - truth) ** 2 if "Regressor" in kind else answers != truth)
@@ -86,28 +91,79 @@ def python(script, *arguments, **settings):
 command = partial(python, _COMMAND)
 
 
-def prepare(name, rows, columns, classes, seed, as_csv=False):
-    """Writes a problem to the working folder, and returns its kind of estimator."""
-    x, y = problem(name, rows + TEST_ROWS, columns, classes, seed)
+def save(x, y, rows):
     parts = {"x": x[:rows], "y": y[:rows], "test_x": x[rows:], "test_y": y[rows:]}
     for stem, array in parts.items():
         np.save(stem, array)
+
+
+def prepare(name, rows, columns, classes, seed, as_csv=False):
+    """Writes a problem to the working folder, and returns its kind of estimator."""
+    x, y = problem(name, rows + TEST_ROWS, columns, classes, seed)
+    save(x, y, rows)
     if as_csv:
         labels = np.char.add("c", y[:rows].astype(str)) if classes else y[:rows]
         pl.DataFrame(x[:rows]).with_columns(y=labels).write_csv("table.csv", float_precision=6)
     return "Classifier" if classes else "Regressor"
 
 
-def fit(module, kind, **settings):
-    return Fit(*json.loads(python(_FIT, json.dumps([module, kind, settings])).output))
+def fit(module, kind, folds=0, **settings):
+    return Fit(*json.loads(python(_FIT, json.dumps([module, kind, folds, settings])).output))
 
 
 def rulec_fit(kind, **settings):
     return fit("rulec", f"Rule{kind}", **settings)
 
 
-def lightgbm_fit(kind):
-    return fit("lightgbm", f"LGBM{kind}", verbose=-1)
+def lightgbm_fit(kind, folds=0):
+    return fit("lightgbm", f"LGBM{kind}", folds, verbose=-1)
+
+
+def middle(seed, datasets=None):
+    """A default fit includes its estimate, so LightGBM is charged for five folds too."""
+
+    def synthetic():
+        for rows, name in zip((300, 1000, 5000, 20_000), PROBLEMS, strict=True):
+            for classes in (0, 2):
+                yield name, rows, prepare(name, rows, 20, classes, seed)
+
+    def real():
+        wanted = argparse.Namespace(datasets=datasets, only=None)
+        for each in (*data_sets(wanted), *large_sets(wanted)):
+            table, target = each.load()
+            order = np.random.default_rng(seed).permutation(len(table))
+            if (rows := len(order) * 4 // 5) >= 300:
+                x = np.column_stack(every_column(table, target, order))
+                save(x[order], target.values[order], rows)
+                yield each.name, rows, "Classifier" if target.classes else "Regressor"
+
+    for problems in (synthetic, real)[: 2 if datasets else 1]:
+        print_header("Problem", "Rows", "Task", "Seconds", "LightGBM's", "Ratio")
+        ratios = []
+        for name, rows, kind in problems():
+            ours, theirs = rulec_fit(kind).seconds, lightgbm_fit(kind, folds=5).seconds
+            ratios.append(ours / theirs)
+            print_row(name, rows, kind, ours, theirs, ratios[-1])
+        print_row("Geometric mean", "", "", "", "", geometric_mean(ratios))
+
+
+def rare(seed):
+    """What a sample of a large table would miss. The answers are compared with the truth itself."""
+    from rulec import RuleClassifier, RuleRegressor
+
+    print_header("1,000,000 by 20", "Error from 40,000 rows", "From all")
+    for name, draw in RARE_PROBLEMS.items():
+        (x, y, _), (new, _, truth) = (
+            draw(MILLION, np.random.default_rng([seed, n])) for n in (0, 1)
+        )
+        errors = []
+        for rows in (40_000, MILLION):
+            if y.dtype == bool:
+                answers = RuleClassifier().fit(x[:rows], y[:rows]).predict_proba(new)[:, 1]
+            else:
+                answers = RuleRegressor().fit(x[:rows], y[:rows]).predict(new)
+            errors.append(float(np.mean((answers - truth) ** 2) / truth.var()))
+        print_row(name, *errors)
 
 
 def large(seed):
@@ -136,9 +192,9 @@ def sizes(seed):
 
 def threads(seed):
     counts = [1 << power for power in range(thread_count(None).bit_length())]
-    print_header("1,000,000 by 20", "Classes", *(f"On {n}" for n in counts), "Times faster")
+    print_header("200,000 by 20", "Classes", *(f"On {n}" for n in counts), "Times faster")
     for method, classes in [("additive", 0), *((method, 2) for method in METHODS)]:
-        kind = prepare("waves", MILLION, 20, classes, seed)
+        kind = prepare("waves", 200_000, 20, classes, seed)
         rounds = [[rulec_fit(kind, method=method, n_jobs=n).seconds for n in counts] for _ in "12"]
         seconds = list(map(min, *rounds))
         print_row(method, classes, *seconds, seconds[0] / seconds[-1])
@@ -204,20 +260,24 @@ def commands(seed):
     print_row("`predict`, with ten times the rows through a pipe", "", *stream[:2])
 
 
-PARTS = {part.__name__: part for part in (large, sizes, threads, kernel, predict, commands)}
+PARTS = {
+    part.__name__: part for part in (middle, large, rare, sizes, threads, kernel, predict, commands)
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--datasets", type=lambda name: Path(name).absolute())
     arguments = parser.parse_args()
+    parts = PARTS | {"middle": partial(middle, datasets=arguments.datasets)}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for method in METHODS:  # So that no timed fit builds a kernel.
             rulec_fit(prepare("waves", 100, 4, 2, 0), method=method, time_limit=1)
         for part in arguments.parts:
-            PARTS[part](arguments.seed)
+            parts[part](arguments.seed)
 
 
 if __name__ == "__main__":

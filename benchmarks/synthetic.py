@@ -64,3 +64,28 @@ def problem(name, rows, columns, classes, seed):
         y[score > best] = index
         best = np.maximum(best, score)
     return x, y
+
+
+def _regression_with(effect):
+    def draw(rows, rng):
+        x = rng.random((rows, 20))
+        x[:, 5] = x[:, 5] < 2e-4
+        truth = np.sin(4 * x[:, 0]) + x[:, 1] * x[:, 2] + effect(x)
+        return x, truth + _NOISE * rng.standard_normal(rows), truth
+
+    return draw
+
+
+def _rare_class(rows, rng):
+    x = rng.random((rows, 20))
+    log_odds = 6 * x[:, 0] + 3 * np.abs(x[:, 1] - 0.5) + 2 * x[:, 2] * x[:, 3] - x[:, 4] - 12.5
+    truth = 1 / (1 + np.exp(-log_odds))
+    return x, rng.random(rows) < truth, truth
+
+
+RARE_PROBLEMS = {
+    "A flag in one row of 5,000": _regression_with(lambda x: x[:, 5]),
+    "A slope of a fortieth of the noise": _regression_with(lambda x: 0.018 * x[:, 7]),
+    "A class of one row in 1,000": _rare_class,
+}
+"""Each draws features, targets and the targets' expected values."""

@@ -153,3 +153,18 @@ def test_printed_rules_read_back():
 def test_the_kernel_meets_the_poles_that_doubles_do(zero):
     kernel = kernel_for(f"<e> ::= 1 / {zero}", dataset({"u": [0.0, 0.5, 1]}, [0.1, 0.2, 0.4]))
     assert np.isinf(kernel.score(Genomes(np.zeros((1, 4), np.uint16)))["loss"]).all()
+
+
+def test_a_cutoff_changes_no_loss_below_it_and_no_estimate_with_the_cache():
+    rng = np.random.default_rng(4)
+    data = dataset(rng.normal(size=(5000, 3)), rng.normal(size=5000))
+    kernel = kernel_for("<e> ::= (<e> + <e>) | (<e> * <e>) | <feature> | <feature> | 0.5", data)
+    genomes = random_derivations(rng, kernel, (300, 12)).genomes
+    exact = kernel.score(genomes)["loss"]
+    cutoff = float(np.quantile(exact, 0.3))
+    raced, is_kept = kernel.score(genomes, cutoff=cutoff)["loss"], exact <= cutoff
+    assert (raced[is_kept] == exact[is_kept]).all() and (raced[~is_kept] > cutoff).all()
+    assert 0 < np.median(np.abs(raced / exact - 1)[~is_kept]) < 0.05
+    kernel.remember_scores()
+    kernel.score(genomes)
+    assert (kernel.score(genomes, cutoff=cutoff)["loss"] == raced).all()

@@ -99,6 +99,12 @@ def test_every_method_keeps_a_budget(method):
     assert model.rule_.used_columns
 
 
+@pytest.mark.parametrize("seed", [1, 3, 5, 7])
+def test_a_rule_goes_without_functions_that_its_budget_cannot_hold(seed):
+    model = RuleClassifier(method="classic", max_bytes=400, cpu="cortex-m0", random_state=seed)
+    assert model.set_params(**QUICK["classic"]).fit(*wine()).rule_.used_columns
+
+
 @pytest.mark.slow
 def test_a_plain_rule_wins_where_one_column_matters():
     x = np.random.default_rng(0).uniform(0, 10, (600, 5))

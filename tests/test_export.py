@@ -12,12 +12,12 @@ from helpers import QUICK, STRICT, dataset, mixed, run_exported, wine
 
 from rulec import RulecError, RuleClassifier
 from rulec.exporting.files import write_export
-from rulec.fitting import adopt
 from rulec.rule.evaluate import predict
 from rulec.rule.lexer import quote
 from rulec.rule.parser import parse_rule
 from rulec.table.frames import from_frame
 from rulec.table.schema import encode
+from rulec.written import adopt
 
 
 def compiled(text, frame, target):

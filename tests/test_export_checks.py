@@ -14,13 +14,13 @@ from rulec.codegen.export import Style, export
 from rulec.codegen.fixed.integers import to_integers
 from rulec.codegen.single import predict_in_float
 from rulec.exporting.files import export_of, write_export
-from rulec.fitting import adopt
 from rulec.native.elites import compile_exports
 from rulec.rule.evaluate import predict
 from rulec.rule.operators import BY_CALL_NAME, OPERATORS, Operator
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule, Step
 from rulec.table.spread import spread_of
+from rulec.written import adopt
 
 RNG = np.random.default_rng(0)
 U, V = RNG.uniform(0.5, 3, (2, 300))

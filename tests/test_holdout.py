@@ -13,9 +13,9 @@ from rulec import RulecError, RuleClassifier, RuleRegressor
 from rulec.search.plan import Plan
 from rulec.search.stats.dependence import Dependence, batch_numbers
 from rulec.search.stats.holdout import is_found_to_be_a_log, splitter_for
-from rulec.table.dataset import build_dataset
 from rulec.table.frames import from_frame
 from rulec.table.groups import likely_groups
+from rulec.table.preparation import build_dataset
 from rulec.table.target import Target
 
 
@@ -156,7 +156,9 @@ def test_a_log_with_independent_noise_keeps_its_faint_effects():
     rng = np.random.default_rng(5)
     x = drifting(rng, 6000, 4)
     y = 3 * np.abs(x[:, 0]) + 0.15 * x[:, 1] + rng.normal(size=6000)
-    assert RuleRegressor(order="time").fit(x, y).rule_.used_columns == [0, 1]
+    model = RuleRegressor(order="time").fit(x, y)
+    at_zero, *moved = model.predict(np.vstack([np.zeros(4), np.eye(4)]))
+    assert moved - at_zero == pytest.approx([3, 0.15, 0, 0], abs=0.04)
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,12 @@ from rulec.codegen.loops.program import LoopRule, run
 from rulec.codegen.loops.translation import Precision, Translator
 from rulec.errors import UnfitError
 from rulec.exporting.files import export_of
-from rulec.fitting import adopt
 from rulec.rule.evaluate import predict
 from rulec.rule.node import apply, const
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule, Step
 from rulec.table.spread import spread_of
+from rulec.written import adopt
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

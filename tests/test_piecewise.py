@@ -7,12 +7,12 @@ from helpers import NUMERIC, ROOT, awkward_columns, dataset, mixed, random_table
 
 from rulec import RulecError, RuleRegressor, load, storage
 from rulec.codegen.export import Style, export
-from rulec.fitting import adopt
 from rulec.native.elites import compile_exports, compile_rules
 from rulec.rule.evaluate import predict
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule, Step
 from rulec.table.spread import spread_of
+from rulec.written import adopt
 
 ALL_KINDS = """
 value = curve(size, 0: 1, 4: 3, 4: -2, 9: 0.5) + steps(size / `depth (m)`, 3: 1, 20: -4);

@@ -1,6 +1,7 @@
 """What changes with size changes no result: batches, threads, compiled predictions, restarts."""
 
 import gzip
+import pickle
 import threading
 import tracemalloc
 
@@ -11,6 +12,7 @@ from helpers import QUICK, mixed, wine
 from joblib import Parallel, delayed
 
 from rulec import RulecError, RuleClassifier, RuleRegressor
+from rulec.arrays import rows_of
 from rulec.rule.operators import OPERATORS
 from rulec.table.columns import type_column
 from rulec.table.numbers import as_numbers
@@ -162,3 +164,28 @@ def test_threads_do_not_oversubscribe(monkeypatch):
         assert max(shares) <= max(cores // 2, 1)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # joblib treats this as it does a CPU quota.
     assert thread_count(None) == 1
+
+
+def test_a_part_of_a_wide_table_copies_no_column_until_it_is_read():
+    columns = list(np.arange(2_000_000.0).reshape(200, -1))
+    tracemalloc.start()
+    part = rows_of(rows_of(columns, np.arange(0, 10_000, 2)), slice(1, 4000))
+    taken = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert taken < 2 * columns[0].nbytes
+    expected = [column[2:8000:2] for column in columns]
+    np.testing.assert_array_equal(list(part), expected)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(part)), expected)
+
+
+def test_predict_builds_c_only_once_that_would_have_paid(monkeypatch):
+    x = np.random.default_rng(0).random((1000, 2))
+    model, built = RuleRegressor(**QUICK["additive"]).fit(x[:100], x[:100, 0]), []
+    monkeypatch.setattr("rulec.model.LARGE_BATCH_ROWS", 1000)
+    monkeypatch.setattr("rulec.model._COMPILED_AFTER_ROWS", 2500)
+    monkeypatch.setattr("rulec.native.elites.vectorised", lambda rule: built.append(rule) or len)
+    counts = []
+    for rows in (1000, 999, 1000, 1000, 10):
+        model.predict(x[:rows])
+        counts.append(len(built))
+    assert counts == [0, 0, 0, 1, 1]

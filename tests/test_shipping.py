@@ -17,9 +17,9 @@ from helpers import ROOT, WINE, dataset, need, run_exported
 from rulec import RulecError, load, storage
 from rulec.exporting.checks import Demands
 from rulec.exporting.files import write_export
-from rulec.fitting import adopt
 from rulec.rule.parser import parse_rule
 from rulec.table.frames import from_frame
+from rulec.written import adopt
 
 VALUE = 'value = 3 * temp - count + 0.5 * max(temp, 2) * flow + 4 * (site == "east");'
 

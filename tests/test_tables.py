@@ -12,8 +12,9 @@ from helpers import mixed
 
 from rulec import RulecError
 from rulec.files import decode
-from rulec.table.dataset import build_dataset, split_target
+from rulec.table.dataset import split_target
 from rulec.table.gaps import with_gap_codes
+from rulec.table.preparation import build_dataset
 from rulec.table.read import read_table
 from rulec.table.schema import encode
 from rulec.table.target import read_target

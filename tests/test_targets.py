@@ -29,7 +29,6 @@ from rulec import RulecError, storage
 from rulec.codegen.export import Style, export
 from rulec.codegen.fixed.integers import to_integers
 from rulec.exporting.files import write_export
-from rulec.fitting import adopt
 from rulec.native.elites import compile_exports
 from rulec.native.footprint import cross_command
 from rulec.rule.evaluate import predict
@@ -38,6 +37,7 @@ from rulec.rule.operators import OPERATORS
 from rulec.rule.parser import parse_rule
 from rulec.rule.rule import Rule, Step
 from rulec.table.spread import spread_of
+from rulec.written import adopt
 
 FIRMWARE, TYPES = ROOT / "examples/firmware", ["double", "float", "int32"]
 COMPILERS = {

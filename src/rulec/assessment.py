@@ -15,7 +15,8 @@ from rulec.search.stats.holdout import validation_split
 from rulec.search.stats.sampling import capped, copies_are_independent, emphasised
 from rulec.search.stats.selection import Curve
 from rulec.search.stats.trial import Trial
-from rulec.table.dataset import Dataset, dataset_like
+from rulec.table.dataset import Dataset
+from rulec.table.preparation import dataset_like
 from rulec.table.table import Table
 
 _THRESHOLD_ROWS = 200_000  # Enough to tell a rate of false alarms of one in ten thousand.

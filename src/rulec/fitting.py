@@ -1,7 +1,6 @@
 """From a data set to a model: run the method, once or several times, and score what it found."""
 
 import hashlib
-import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,26 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from rulec import storage
 from rulec.arrays import Array
-from rulec.assessment import Assessment, assessed, validated, validation_rows
+from rulec.assessment import assessed, validated, validation_rows
 from rulec.directions import by_name, directions_of
 from rulec.errors import RulecError
 from rulec.exporting.budgeting import within_budget
-from rulec.files import PathLike, decode, read_bytes, shipped
+from rulec.files import shipped
 from rulec.grammar.bnf import load_grammar
 from rulec.jobs import working
-from rulec.limits import MAX_MODEL_BYTES
 from rulec.model import Model
 from rulec.native.compiler import is_first_build_slow
 from rulec.options import LOSSES, SETTINGS, Options, resolved
-from rulec.rule.evaluate import predict
-from rulec.rule.monotone import is_proved
-from rulec.rule.parser import parse_rule
-from rulec.rule.rule import Rule
 from rulec.scoring import scored_model
 from rulec.search.checkpoints import Checkpoints
-from rulec.search.constants import refitted
 from rulec.search.log import RunLog
 from rulec.search.methods import has_honest_folds, outcome_of
 from rulec.search.plan import N_FOLDS, WINDOWS, Plan
@@ -49,16 +41,16 @@ from rulec.search.stats.holdout import (
     splitter_for,
 )
 from rulec.search.stats.loss import loss_for
-from rulec.search.stats.predictions import shares_of
-from rulec.search.stats.splits import NoHoldout, RandomFolds, Splitter
-from rulec.search.stats.trial import training_error
+from rulec.search.stats.splits import NoHoldout, Splitter
 from rulec.search.stats.written_loss import written_loss
-from rulec.table.dataset import Dataset, Selection, build_dataset
+from rulec.table.dataset import Dataset, Selection
+from rulec.table.preparation import build_dataset
 from rulec.table.table import Table
 from rulec.table.target import Target
 from rulec.table.window_data import build_window_dataset, measured
 from rulec.table.windows import Windows
 from rulec.threads import team_size, thread_count
+from rulec.written import starting_rule
 
 _NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume", "missing", "cv", "log")
 Search = Callable[[Run], Model]
@@ -124,7 +116,7 @@ def run_of(
     emphasis = detector.emphasis(data) if detector and options.method == "additive" else None
     is_named = options.loss is None or options.loss in LOSSES
     loss = loss_for(data, options.loss, emphasis) if is_named else written_loss(options.loss, data)
-    seed, start = seed_of(options.random_state), _start(options.start, data)
+    seed, start = seed_of(options.random_state), starting_rule(options.start, data)
     if options.no_holdout:
         splitter = NoHoldout()
     elif splitter is None and _is_free_to_fit_whole(data, options) and is_truth_table(data):
@@ -222,46 +214,6 @@ def _identity(run: Run, validation: Dataset | None) -> str:
     for path in sorted([*Path(__file__).parent.rglob("*.py"), *shipped("templates").iterdir()]):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:32]
-
-
-def adopt(rule: Rule, data: Dataset, refit: bool = False, monotonic_cst: Any = None) -> Model:
-    """A model of a rule that was written, not searched for. This needs no compiler."""
-    if rule.signature.window:
-        data = measured(data, rule.signature)
-        rule = replace(rule, signature=data.signature)
-    if unread := [c for c in rule.used_columns if not np.isfinite(data.columns[c]).any()]:
-        name = data.signature.features[unread[0]].name
-        reason = data.left_out.get(name, "only the parts of a date are numbers")
-        raise RulecError(f"the rule reads {name!r}, which is left out: {reason}")
-    rows, loss = Plan(data, "compile", RandomFolds(N_FOLDS)).data, loss_for(data)
-    if rule.threshold:  # Its score may be a detector's log odds, or on any scale at all.
-        counted = replace(rule, shares=shares_of(rule, rows))
-        rule = min(rule, counted, key=lambda each: training_error(each, rows, loss))
-    if refit:
-        rule = refitted(rule, rows, loss)
-    directions = directions_of(monotonic_cst, data.signature)
-    for column, direction in directions.items():
-        if not is_proved(rule, column, direction):
-            name, verb = data.signature.features[column].name, "falls" if direction > 0 else "rises"
-            raise RulecError(f"it cannot be proved that the rule never {verb} as {name} rises")
-    model = scored_model(Assessment([rule]), data, [partial(predict, rule)])
-    proved = {"monotonic_cst": by_name(directions, data.signature)} if directions else {}
-    return replace(model, settings={"method": "compile", **proved})
-
-
-def written_rule(path: PathLike, data: Dataset) -> Rule:
-    """The rule in a text file or in a saved model, in terms of this data's columns."""
-    content = read_bytes(path, MAX_MODEL_BYTES)
-    if storage.FORMAT.encode() in content[:100]:
-        return parse_rule(str(storage.load(path).rule), data.signature, str(path))
-    return parse_rule(decode(content, path), data.signature, str(path))
-
-
-def _start(start: Rule | PathLike | None, data: Dataset) -> Rule | None:
-    is_text = isinstance(start, str) and ("\n" in start or "=" in start)
-    if isinstance(start, Rule) or (is_text and not os.access(str(start), os.F_OK)):
-        return parse_rule(str(start), data.signature)
-    return None if start is None else written_rule(start, data)
 
 
 def seed_of(random_state: Any) -> int:

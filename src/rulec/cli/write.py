@@ -5,15 +5,8 @@ from typing import Any
 import click
 
 from rulec.cli.console import json_option, notice
-from rulec.cli.learn import (
-    check_outputs,
-    deliver,
-    direction_options,
-    directions,
-    load_data,
-    output_options,
-    table_options,
-)
+from rulec.cli.delivery import check_outputs, deliver, output_options
+from rulec.cli.training import direction_options, directions, load_data, table_options
 
 
 @click.command("compile")
@@ -26,12 +19,12 @@ from rulec.cli.learn import (
 @json_option
 def compile_rule(rule_path: str, data: str, refit: bool, **given: Any) -> None:
     """Turn a written or edited rule into a model."""
-    from rulec import fitting
+    from rulec.written import adopt, written_rule
 
     check_outputs(given)
     dataset = load_data(data, given).data
-    rule = fitting.written_rule(rule_path, dataset)
-    deliver(fitting.adopt(rule, dataset, refit, directions(given, dataset)), given)
+    rule = written_rule(rule_path, dataset)
+    deliver(adopt(rule, dataset, refit, directions(given, dataset)), given)
 
 
 @click.command()

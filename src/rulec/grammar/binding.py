@@ -30,7 +30,9 @@ class Production(NamedTuple):
         return [item for item in self.items if isinstance(item, int)]
 
     def has_sign(self, signs: Sequence[str]) -> bool:
-        return any(isinstance(item, Lexeme) and item.is_symbol(*signs) for item in self.items)
+        """Or a function of one of these names."""
+        words = (item for item in self.items if isinstance(item, Lexeme))
+        return any(word.kind in ("symbol", "name") and word.text in signs for word in words)
 
 
 def is_fitted(items: list[int | Lexeme]) -> bool:

@@ -1,6 +1,7 @@
 """What a search's rules would cost, and keeping those that fit its budget."""
 
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +17,8 @@ from rulec.codegen.forms import Forms
 from rulec.codegen.interface import IntegerRule
 from rulec.errors import RulecError
 from rulec.rule.evaluate import predict
-from rulec.rule.node import const
+from rulec.rule.node import const, walk
+from rulec.rule.operators import OPERATORS
 from rulec.rule.rule import Rule, Step, score_name
 from rulec.search.genome.sentence import NoRuleError
 from rulec.search.run import Outcome, Run
@@ -26,6 +28,18 @@ from rulec.threads import shared_map
 _LEAST_NODE_COST = Cost(2.5, 2)
 _FEWEST_NODES = 6  # Of one test with two outcomes.
 _SHIFT_OF_A_SCORE = const(1.37)  # Stands in for a detector's, which is found later.
+_LIBRARY_FUNCTIONS = [
+    name
+    for operator in OPERATORS.values()
+    if re.search(r"\b(?!fabs)\w+\(", operator.c)
+    for name in (operator.name, *operator.aliases)
+]
+"""Each brings a helper that can be larger than all the rest of a small export."""
+
+
+def _calls_a_library(rule: Rule) -> bool:
+    nodes = (node for step in rule.steps for node in walk(step.value))
+    return any(node.op in _LIBRARY_FUNCTIONS for node in nodes)
 
 
 def _least_reading(outcome: Outcome) -> Rule | None:
@@ -78,8 +92,14 @@ class Pricer:
         return self.run.budget is None or self.budget.admits(self.cost(rule))
 
     def outcome_of(self, search: Callable[[Run], Outcome]) -> Outcome:
-        """A method whose smallest rule is too large is run again, with fewer nodes."""
+        """A method whose smallest rule is too large is run again: without library functions, and
+        then with fewer nodes."""
         outcome = search(run := self.run_of_plain_rules())
+        least = _least_reading(outcome)
+        if least and _calls_a_library(least) and not self.fits(least):
+            with suppress(RulecError):  # The grammar may have no sentence without them.
+                outcome = search(plainer := run._replace(banned=_LIBRARY_FUNCTIONS))
+                run = plainer
         while (least := _least_reading(outcome)) and not self.fits(least):
             fewer = max(least.size // 2, _FEWEST_NODES)
             if fewer >= min(least.size, run.max_nodes) or run.monitor.should_stop():

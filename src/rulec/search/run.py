@@ -92,6 +92,8 @@ class Run(NamedTuple):
     detector: Detector | None = None
     directions: Mapping[int, int] = {}
     """For some columns, whether the answer must rise with them (1) or fall (-1)."""
+    banned: Sequence[str] = ()
+    """Functions that the rule must do without."""
 
     @property
     def data(self) -> Dataset:

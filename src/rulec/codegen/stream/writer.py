@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from rulec.codegen.stream.layout import (
     working_bits,
 )
 from rulec.codegen.stream.program import Stream
+from rulec.codegen.stream.state import Field, counter, packed, struct_bytes
 from rulec.codegen.templates import render
 from rulec.rule.signature import Channel
 from rulec.rule.text import number_text
@@ -46,28 +46,8 @@ from rulec.signals.integers import (
 )
 
 _WORKING = {16: "int", 32: "int32_t", 64: "int64_t"}
-_STORED = {1: "uint8_t", 2: "int16_t", 4: "int32_t", 8: "int64_t"}
 _COMMENT = re.compile(r"/\*.*?\*/")
 _OWN_NAMES = ("state", "sample", "answer", "phase", "at", "skipped", "value", "scores")
-
-
-class _Field(NamedTuple):
-    name: str
-    size: int
-    """Of one number, in bytes."""
-    length: int = 0
-    """Zero unless it is an array."""
-    is_busy: bool = True
-    """Those that every sample changes come first, where short addresses reach them."""
-    is_counter: bool = False
-
-    @property
-    def type(self) -> str:
-        return f"uint{8 * self.size}_t" if self.is_counter else _STORED[self.size]
-
-
-def _counter(name: str, count: int) -> _Field:
-    return _Field(name, next(n for n in (1, 2, 4) if count <= 256**n), is_counter=True)
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -87,7 +67,7 @@ class StreamWriter:
         self.names.taken |= {*_OWN_NAMES, "probabilities"}
         self.positions = {c.column: self._position(c) for c in self.window.channels}
         self.variables: dict[Whole, str] = {}
-        self.fields: dict[tuple[str, object], _Field] = {}
+        self.fields: dict[tuple[str, object], Field] = {}
         self._declare_fields()
 
     def _column_name(self, column: int) -> str:
@@ -121,37 +101,25 @@ class StreamWriter:
         for whole in layout.per_sample:
             self._name(whole)
         for whole in layout.handed_over:
-            fields["now", whole] = _Field(self._name(whole), stored_bytes(whole.low, whole.high))
+            fields["now", whole] = Field(self._name(whole), stored_bytes(whole.low, whole.high))
         for total in layout.totals:
             name, size = self._name(total), stored_bytes(*total_range(total, window))
-            fields["now", total] = _Field(name, size)
+            fields["now", total] = Field(name, size)
             if older := n_open(total, window) - 1:
-                fields["older", total] = _Field(self.names.new(f"{name} older"), size, older, False)
+                fields["older", total] = Field(self.names.new(f"{name} older"), size, older, False)
         for kept, length in layout.histories.items():
             name = self.names.new(f"{self._name(kept)} past")
-            fields["past", kept] = _Field(name, layout.history_bytes(kept), length, length == 1)
+            fields["past", kept] = Field(name, layout.history_bytes(kept), length, length == 1)
         if (longest := max(layout.histories.values(), default=1)) > 1:
-            fields["at", None] = _counter("at", longest)
+            fields["at", None] = counter("at", longest)
         if window.hop > 1:
-            fields["phase", None] = _counter("phase", window.hop)
+            fields["phase", None] = counter("phase", window.hop)
         if n_skipped := (window.length - 1) // window.hop:
-            fields["skipped", None] = _counter("skipped", n_skipped + 1)
-
-    def _ordered_fields(self) -> list[_Field]:
-        def place(field: _Field) -> tuple[bool, int]:
-            """Small to large and back, so that little is padded."""
-            return not field.is_busy, field.size if field.is_busy else -field.size
-
-        return sorted(self.fields.values(), key=place) or [_Field("unused", 1)]
+            fields["skipped", None] = counter("skipped", n_skipped + 1)
 
     def state_bytes(self, n_outputs: int) -> int:
-        """Where every number is aligned to its size."""
-        size = 8 if self.real.name == "double" else 4
-        fields = [_Field("", size)] * n_outputs + self._ordered_fields()
-        offset = 0
-        for field in fields:
-            offset += -offset % field.size + field.size * (field.length or 1)
-        return offset + -offset % max(field.size for field in fields)
+        output = Field("", 8 if self.real.name == "double" else 4)
+        return struct_bytes([output] * n_outputs + packed(self.fields.values()))
 
     def _helper(self, result: str, stem: str) -> str:
         real = self.real
@@ -169,21 +137,13 @@ class StreamWriter:
         cast = f"({_WORKING[bits]})" * (bits > bits_for(whole.most))
         return cast + self._name(whole)
 
-    def _stored(self, field: _Field, value: str, index: str = "0") -> str:
-        value = value if re.fullmatch(r"[-\w>\[\]]+", value) else f"({value})"
-        return f"{self._place(field, index)} = ({field.type}){value};"
-
-    @staticmethod
-    def _place(field: _Field, index: str = "0") -> str:
-        return f"state->{field.name}" + f"[{index}]" * bool(field.length)
-
     def _expression(self, whole: Whole) -> tuple[str, int]:
         """And the bits that it is worked out in."""
         first, bits = whole.args[0], working_bits(whole)
         if whole.op == LAG:
             past = self.fields["past", first]
             index = f"(at - {whole.numbers[0]}u) & {past.length - 1}u" if past.length > 1 else "0"
-            return self._place(past, index), bits
+            return past.place(index), bits
         if whole.op == FILTER:
             return self._filter(whole), 32
         if whole.op == ROOT:
@@ -228,22 +188,22 @@ class StreamWriter:
         if whole.op not in (CHANNEL, RUNNING, *TOTALS):
             return [self._defined(whole, *self._expression(whole))]
         field = self.fields["now", whole]
-        now, operands = self._place(field), list(map(self._operand, whole.args))
+        now, operands = field.place(), list(map(self._operand, whole.args))
         if whole.op == CHANNEL:
             return [*self._reading(whole.numbers[0], field), self._defined(whole, now, 16)]
         if whole.op == RUNNING:
-            update = self._stored(field, f"({now} - {operands[1]}) + {operands[0]}")
+            update = field.store(f"({now} - {operands[1]}) + {operands[0]}")
             return [update, self._defined(whole, now, 16)]
         if whole.op == SUM:
-            return [self._stored(field, f"{now} + {operands[0]}")]
+            return [field.store(f"{now} + {operands[0]}")]
         sign = ">" if whole.op == GREATEST else "<"
         return [
             f"if ({operands[0]} {sign} {now}) {{",
-            f"    {self._stored(field, operands[0])}",
+            f"    {field.store(operands[0])}",
             "}",
         ]
 
-    def _reading(self, column: int, field: _Field) -> list[str]:
+    def _reading(self, column: int, field: Field) -> list[str]:
         channel, real = self.window.by_column[column], self.real
         value, shift = f"sample[{self.positions[column].name}]", self.stream.shift_of(column)
         codes = self.window.columns[column].notation.gap_numbers
@@ -269,19 +229,19 @@ class StreamWriter:
             value = f"{value} {'-+'[origin < 0]} {abs(origin)}"
         value = f"({value}) >> {channel.down}" if channel.down else value
         test = tests[0] if len(tests) == 1 else " && ".join(f"({each})" for each in tests)
-        return [f"if ({test}) {{", f"    {self._stored(field, value)}", "}"]
+        return [f"if ({test}) {{", f"    {field.store(value)}", "}"]
 
     def _opening(self, total: Whole) -> list[str]:
         field, lines = self.fields["now", total], []
         if older := self.fields.get(("older", total)):
-            now = self._place(field)
+            now = field.place()
             if older.length > 1:
-                combined = self._combined(total, self._place(older, "k - 1u"), now)
+                combined = self._combined(total, older.place("k - 1u"), now)
                 loop = f"for (unsigned k = {older.length - 1}u; k > 0u; k--) {{"
-                lines = [loop, f"    {self._stored(older, combined, 'k')}", "}"]
-            lines.append(f"{self._place(older)} = {now};")
+                lines = [loop, f"    {older.store(combined, 'k')}", "}"]
+            lines.append(f"{older.place()} = {now};")
         start = 0 if total.op == SUM else total.low if total.op == GREATEST else total.high
-        return [*lines, f"{self._place(field)} = {start};"]
+        return [*lines, f"{field.place()} = {start};"]
 
     def _openings(self) -> list[str]:
         by_phase: dict[int, list[str]] = defaultdict(list)
@@ -302,7 +262,7 @@ class StreamWriter:
         if skipped := self.fields.get(("skipped", None)):
             lines = [
                 f"if (state->skipped < {(window.length - 1) // window.hop}u) {{",
-                f"    {self._stored(skipped, 'state->skipped + 1u')}",
+                f"    {skipped.store('state->skipped + 1u')}",
                 "} else {",
                 *_indented(lines),
                 "}",
@@ -310,7 +270,7 @@ class StreamWriter:
         if not (phase := self.fields.get(("phase", None))):
             return lines
         return [
-            self._stored(phase, f"(phase == {window.hop - 1}u) ? 0u : (phase + 1u)"),
+            phase.store(f"(phase == {window.hop - 1}u) ? 0u : (phase + 1u)"),
             f"if (phase == {(window.length - 1) % window.hop}u) {{",
             *_indented(lines),
             "}",
@@ -344,7 +304,7 @@ class StreamWriter:
                 return
             pending.remove(whole)
             if whole in eager and whole.op != LAG:
-                yield self._defined(whole, self._place(self.fields["now", whole]), 16)
+                yield self._defined(whole, self.fields["now", whole].place(), 16)
                 return
             for arg in () if whole.op == LAG else whole.args:
                 yield from statements(arg)
@@ -367,7 +327,7 @@ class StreamWriter:
             if whole.op in (CHANNEL, RUNNING):
                 own = own if whole in locals_read else own[:-1]
             elif field := self.fields.get(("now", whole)):
-                own.append(self._stored(field, self._name(whole)))
+                own.append(field.store(self._name(whole)))
             lines += own
         if layout.totals:
             call = f"{self.take}(state);"
@@ -377,16 +337,16 @@ class StreamWriter:
             lines.append("(void)sample;")
         for kept, length in layout.histories.items():
             index = f"at & {length - 1}u" if length > 1 else "0"
-            lines.append(self._stored(self.fields["past", kept], self._name(kept), index))
+            lines.append(self.fields["past", kept].store(self._name(kept), index))
         if at := self.fields.get(("at", None)):
-            lines.append(self._stored(at, "at + 1u"))
+            lines.append(at.store("at + 1u"))
         return self._counters(lines + self._ending_test())
 
     def _closed(self, total: Whole) -> str:
         field = self.fields["now", total]
-        text, bits = self._place(field), max(8 * field.size, 16)
+        text, bits = field.place(), max(8 * field.size, 16)
         if older := self.fields.get(("older", total)):
-            text = self._combined(total, self._place(older, str(older.length - 1)), text)
+            text = self._combined(total, older.place(str(older.length - 1)), text)
         return self._defined(total, text, bits)
 
     def _ending(self) -> list[str]:
@@ -409,7 +369,7 @@ class StreamWriter:
             column = whole.numbers[0]
             fill = self.window.columns[column].fill
             if steps := int(in_steps(np.array(fill), self.window.by_column[column], fill)):
-                lines.append(f"{self._place(self.fields['now', whole])} = {steps};")
+                lines.append(f"{self.fields['now', whole].place()} = {steps};")
         return lines
 
     def _scales(self) -> list[tuple[str, int, str]]:
@@ -434,7 +394,7 @@ class StreamWriter:
             "window": self.window,
             "measures": self.rule.features,
             "taking": self._taking(),
-            "fields": [(f.type, f.name, f.length) for f in self._ordered_fields()],
+            "fields": [(f.type, f.name, f.length) for f in packed(self.fields.values())],
             "state_bytes": self.state_bytes,
             "stack_bytes": stack_bytes(len(self.stream.roots)),
             "pushing": self._pushing(),

@@ -11,6 +11,7 @@ from rulec.arrays import Array, Floats
 from rulec.metrics import Predictions
 from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.stepwise import Stepwise
+from rulec.search.plan import CHANCE_NATS_PER_NODE
 from rulec.search.run import Monitor
 from rulec.search.stats.front import SizePenalty, best_within
 from rulec.search.stats.predictions import from_outputs
@@ -37,6 +38,18 @@ def sizes_and_errors(stages: list[Stage]) -> tuple[Array, Floats]:
 def best_stages(stages: list[Stage], limits: Array) -> Array:
     """For each limit on the nodes, the stage within it that fits its own rows best."""
     return best_within(limits, *sizes_and_errors(stages))
+
+
+def beating_chance(stages: list[Stage], size: int, rows: Scorer) -> tuple[Array, Floats]:
+    """The sizes and the losses in nats of the best stage within `size`, and of those larger ones
+    that beat chance. No held-out rows vouch for them."""
+    first = stages[int(best_stages(stages, np.array(size)))]
+    objective = rows.objective.with_noise(first.noise).discounted(first.design_effect)
+    rivals = [first, *(stage for stage in stages if stage.nodes > first.nodes)]
+    losses = np.array([objective.evaluate(rows.scores(stage))[0] for stage in rivals])
+    sizes = sizes_and_errors(rivals)[0]
+    is_kept = sizes <= sizes[np.argmin(losses + CHANCE_NATS_PER_NODE * sizes)]
+    return sizes[is_kept], losses[is_kept]
 
 
 class Fold:

@@ -14,6 +14,7 @@ from rulec.search.additive.linear import Design, Fit, Sample
 from rulec.search.additive.merging import merged_bends
 from rulec.search.additive.smoothing import smoothed
 from rulec.search.additive.thresholds import best_cut, cuts_in
+from rulec.search.additive.tidying import Tidier
 from rulec.search.additive.tuning import tuned_terms
 from rulec.search.additive.vetting import MOST_TOLERANCE, Vetter
 from rulec.search.stats.loss import LAW
@@ -53,7 +54,7 @@ class Refiner(NamedTuple):
                 continue
             tolerance = MOST_TOLERANCE * (present.objective.loss.noise > LAW)
             moved = cut._replace(
-                args=(cut.args[0], const(builder.short_threshold(best, tolerance)))
+                args=(cut.args[0], const(Tidier(builder).short_threshold(best, tolerance)))
             )
             weights = present.weights_by_use()
             changed = {

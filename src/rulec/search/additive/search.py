@@ -25,6 +25,7 @@ from rulec.search.additive.growth import (
     Fold,
     Growth,
     StudentGrowth,
+    beating_chance,
     best_stages,
     grow,
     sizes_and_errors,
@@ -40,7 +41,6 @@ from rulec.search.additive.whole import WholeTable
 from rulec.search.genome.language import library_for, tables_for
 from rulec.search.genome.seeding import expressions_in
 from rulec.search.genome.sentence import no_rule_found
-from rulec.search.plan import CHANCE_NATS_PER_NODE
 from rulec.search.run import Candidate, Outcome, Run
 from rulec.search.stats.objective import Objective
 from rulec.search.stats.safety import target_limits
@@ -302,28 +302,21 @@ class SumSearch:
         """On all the rows, at about the size that the folds chose."""
         size, rows = curve.chosen, self._scorer(self.data)
         stages = self._continued(folds, size, rows, grown_size(size))
+        most = min(grown_size(size), beating_chance(stages, size, rows)[0].max())
         sizes, errors = sizes_and_errors(stages)
         penalty = self.plan.law_penalty if is_near_law(curve) else curve.penalty
-        picked = Curve(curve.trials, penalty, curve.sizes[-1]).pick(sizes, errors, errors[0], size)
+        picked = np.where(sizes <= most, penalty.costs(errors, sizes, errors[0]), np.inf).argmin()
         return _Final(stages, rows, curve, int(sizes[picked]), self.plan.is_sampled)
 
     def _beyond_the_sample(self, folds: list[Fold], curve: Curve) -> _Final:
-        """On the rows that tell most about what the sample missed. The folds know nothing of that,
-        so a further term must beat chance here, as well as pay for its size."""
+        """On the rows that tell most about what the sample missed. They are judged in nats, since a
+        rare class hardly shows in the squared errors of its probabilities."""
         size = curve.chosen
         rows = self._scorer(self.whole.telling_rows(folds[0].best_within(size), self.rng))
         stages = self._continued(folds, size, rows, size + _UNSAMPLED_NODES)
-        first = stages[int(best_stages(stages, np.array(size)))]
-        objective = rows.objective.with_noise(first.noise)
-        rivals = [stages[0], first, *(stage for stage in stages if stage.nodes > first.nodes)]
-        # In nats, since a rare class hardly shows in the squared errors of its probabilities.
-        constant, *losses = (objective.evaluate(rows.scores(stage))[0] for stage in rivals)
-        sizes = sizes_and_errors(rivals[1:])[0]
-        most = sizes[np.argmin(losses + CHANCE_NATS_PER_NODE * sizes)]
-        costs = np.where(
-            sizes <= most, curve.penalty.costs(np.array(losses), sizes, constant), np.inf
-        )
-        return _Final(stages, rows, curve, int(sizes[costs.argmin()]), is_sample=True)
+        sizes, losses = beating_chance(stages, size, rows)
+        picked = curve.penalty.costs(losses, sizes).argmin()
+        return _Final(stages, rows, curve, int(sizes[picked]), is_sample=True)
 
     def _finisher(self, rows: Scorer) -> Finisher:
         wholes = wholes_of(self.terms.library.tables)

@@ -12,6 +12,7 @@ from rulec.search.additive.linear import Design, Fit, Sample
 from rulec.search.additive.pieces import guard_of, guarded, knots_of, split_guard
 from rulec.search.additive.present import PresentSum
 from rulec.search.additive.terms import Term, TermBuilder, fitted
+from rulec.search.additive.tidying import Tidier
 from rulec.search.stats.selection import CHANCE_NATS
 
 MOST_TOLERANCE = 0.05  # Of a term's deviation: how far rounding its constants may move it.
@@ -28,7 +29,7 @@ class Vetter:
     def finished(self, term: Term, stake: float) -> Term | None:
         """`stake` is twice the loss that the term would save alone."""
         tolerance = math.sqrt((0.05 + 2e-4 * self.present.fit.loss) / (stake + 1e-9))
-        return self.builder.finished(term, min(tolerance, MOST_TOLERANCE))
+        return Tidier(self.builder).finished(term, min(tolerance, MOST_TOLERANCE))
 
     def fits_among(self, use: Use, others: Iterable[Use]) -> bool:
         """Whether it is new, and rests on enough rows, apart from the other knots of its table."""
@@ -97,7 +98,7 @@ class Vetter:
         knots = (fitted(ordered[int(s * len(ordered))]) for s in _TRACING_SHARES)
         for body in (column, *(apply("max", column, knot) for knot in knots)):
             term = builder.term(guarded(guard, body), use.term.codons, use.term.nats)
-            if term := term and builder.finished(term, 0.02):
+            if term := term and Tidier(builder).finished(term, 0.02):
                 yield Use(term, use.output)
 
 

@@ -89,7 +89,7 @@ def tables_for(
     run: Run, symbols: Mapping[str, Sequence[Node]] | None = None, banned: Sequence[str] = ()
 ) -> Tables:
     assert run.options.grammar is not None
-    bound = bind_to_data(run.options.grammar, run.data, symbols, banned)
+    bound = bind_to_data(run.options.grammar, run.data, symbols, (*banned, *run.banned))
     for warning in bound.warnings:
         run.monitor.warn(warning)
     return build_tables(bound)

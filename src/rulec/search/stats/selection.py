@@ -142,10 +142,10 @@ class Curve:
         training = max(trial.training_errors[pick] for trial, pick in self._at(self.chosen))
         return max(self.mean_at(self.chosen), training)
 
-    def pick(self, sizes: Array, errors: Floats, constant: float, size: int | None = None) -> int:
+    def pick(self, sizes: Array, errors: Floats, constant: float) -> int:
         """Among rules that have learned from all the rows, with these training errors, the cheapest
-        of about the chosen size or of `size`."""
-        most = max(grown_size(self.chosen if size is None else size), sizes.min())
+        of about the chosen size."""
+        most = max(grown_size(self.chosen), sizes.min())
         costs = self.penalty.costs(errors, sizes, constant)
         return int(np.where(sizes <= most, costs, np.inf).argmin())
 
