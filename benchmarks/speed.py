@@ -196,7 +196,7 @@ def threads(seed):
     for method, classes in [("additive", 0), *((method, 2) for method in METHODS)]:
         kind = prepare("waves", 200_000, 20, classes, seed)
         rounds = [[rulec_fit(kind, method=method, n_jobs=n).seconds for n in counts] for _ in "12"]
-        seconds = list(map(min, *rounds))
+        seconds = list(map(min, *rounds, strict=True))
         print_row(method, classes, *seconds, seconds[0] / seconds[-1])
 
 

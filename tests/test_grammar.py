@@ -136,7 +136,7 @@ def test_equal_indices_share_a_constant(data):
 )
 def test_functions_of_other_ge_tools_keep_their_meaning(call, meaning, data):
     tree = parse_rule(call, data.signature).steps[0].value
-    expected = list(map(meaning, *(column.tolist() for column in data.columns[:2])))
+    expected = list(map(meaning, *(column.tolist() for column in data.columns[:2]), strict=False))
     np.testing.assert_allclose(Evaluator(data.signature, data.columns)(tree), expected)
 
 

@@ -101,7 +101,7 @@ def test_integer_functions_are_accurate():
     rules = [value_rule(operator_tree(operator)) for operator in OPERATORS.values()]
     ranges = {column: (values.min(), values.max()) for column, values in enumerate(DATA.columns)}
     styles = (Style("int32", integers=to_integers(rule, SPREADS, ranges)) for rule in rules)
-    exports = list(map(export, rules, (f"r{i}" for i in range(len(rules))), styles))
+    exports = list(map(export, rules, (f"r{i}" for i in range(len(rules))), styles, strict=False))
     for rule, answers in zip(
         rules, (e(DATA.columns) for e in compile_exports(exports)), strict=True
     ):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Floats = NDArray[np.float64]
-Columns = Sequence[Array]
+type Array = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Columns = Sequence[Array]
 """One array of numbers per feature, in the signature's order. A missing value is NaN."""
 
 

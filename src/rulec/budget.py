@@ -23,7 +23,7 @@ class Budget(NamedTuple):
     most: Cost = Cost(inf, inf)
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Budget | None":
+    def of(cls, settings: Mapping[str, Any]) -> Budget | None:
         """From a fit's options, or from those that a model records."""
         cpu, limits = settings.get("cpu"), [settings.get(f"max_{name}") for name in Cost._fields]
         most = Cost(*(each if isinstance(each, int) else inf for each in limits))

@@ -20,7 +20,7 @@ class Place(NamedTuple):
     text: str
     offset: int
 
-    def shifted(self, characters: int) -> "Place":
+    def shifted(self, characters: int) -> Place:
         return self._replace(offset=self.offset + characters)
 
     def explain(self, message: str) -> str:

@@ -256,7 +256,7 @@ class _RuleEstimator(Options, BaseEstimator):  # type: ignore[misc]
         X: Any = None,
         scores: bool = False,
         input: Any = None,
-        like: "PathLike | _RuleEstimator | None" = None,
+        like: PathLike | _RuleEstimator | None = None,
     ) -> list[Path]:
         """Write PATH.c and PATH.h, and return the paths. The C is checked on X, if given."""
         table = None if X is None else self._checked_on(X)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from rulec.errors import RulecError
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def shipped(folder: str) -> Path:

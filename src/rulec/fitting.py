@@ -53,7 +53,7 @@ from rulec.threads import team_size, thread_count
 from rulec.written import starting_rule
 
 _NOT_RECORDED = ("n_jobs", "scheduler", "start", "resume", "missing", "cv", "log")
-Search = Callable[[Run], Model]
+type Search = Callable[[Run], Model]
 
 
 def dataset_for(

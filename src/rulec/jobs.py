@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from threading import Lock
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 from joblib.parallel import Parallel, get_active_backend, parallel_config
@@ -17,8 +17,7 @@ from threadpoolctl import ThreadpoolController
 from rulec.errors import RulecError
 from rulec.threads import Team, team_size
 
-T = TypeVar("T")
-Locally = Literal["turns", "threads", "processes"]
+type Locally = Literal["turns", "threads", "processes"]
 _PATIENCE_SECONDS = 10
 
 
@@ -78,11 +77,11 @@ def _cluster(address: str) -> Iterator[None]:
             raise RulecError("one job killed several workers; they may need more memory") from None
         except TimeoutError:
             raise RulecError(f"the Dask scheduler at {address} has no workers") from None
-        except (CancelledError, CommClosedError):
+        except CancelledError, CommClosedError:
             raise RulecError(f"lost the connection to the Dask scheduler at {address}") from None
 
 
-def run_jobs(jobs: Sequence[Callable[[], T]], prefer: Locally = "threads") -> Iterator[T]:
+def run_jobs[T](jobs: Sequence[Callable[[], T]], prefer: Locally = "threads") -> Iterator[T]:
     """The results in order. Jobs on this machine share out the team's threads, or take "turns" with
     all of them. That is quicker for jobs that would only fight over the GIL."""
     is_on_cluster = hasattr(get_active_backend()[0], "client")
@@ -99,6 +98,6 @@ def run_jobs(jobs: Sequence[Callable[[], T]], prefer: Locally = "threads") -> It
     return results
 
 
-def _run_job(job: Callable[[], T], threads: int) -> T:
+def _run_job[T](job: Callable[[], T], threads: int) -> T:
     with working(threads), parallel_config("threading"):
         return job()

@@ -9,7 +9,7 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.errors import listed
 
-Metrics = dict[str, Any]
+type Metrics = dict[str, Any]
 """As `--json` prints them. A measure that the rows leave undefined is None."""
 CONFIDENCE = 0.95
 """Of the interval around an estimated error."""
@@ -26,10 +26,10 @@ class Predictions(NamedTuple):
     """The log odds of each class by rows, or the values as one row."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+    def joined(cls, parts: Sequence[Predictions]) -> Predictions:
         return cls(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
-    def rows(self, rows: Array) -> "Predictions":
+    def rows(self, rows: Array) -> Predictions:
         return Predictions(*(field[..., rows] for field in self))
 
     @property
@@ -40,7 +40,8 @@ class Predictions(NamedTuple):
         """Whether each class is wrong, or each squared error."""
         if self.has_classes:
             return np.not_equal(self.answers, self.truth)
-        return np.square(np.clip(self.answers / 2 - self.truth / 2, -1e150, 1e150) * 2)
+        squares: Floats = np.square(np.clip(self.answers / 2 - self.truth / 2, -1e150, 1e150) * 2)
+        return squares
 
     def probabilities(self) -> Floats:
         odds = np.exp(self.outputs - self.outputs.max(axis=0))

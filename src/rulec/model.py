@@ -99,13 +99,13 @@ class Model:
     def signature(self) -> Signature:
         return self.rule.signature
 
-    def at_point(self, index: int | None) -> "Model":
+    def at_point(self, index: int | None) -> Model:
         """The same model with another point of its front chosen."""
         if index is not None and not 0 <= index < len(self.front):
             raise RulecError(f"no point {index}: the front has points 0 to {len(self.front) - 1}")
         return self if index is None else replace(self, chosen=index)
 
-    def with_estimates_times(self, factor: float) -> "Model":
+    def with_estimates_times(self, factor: float) -> Model:
         def scaled(error: float) -> float:
             return min(error * factor, 1 if self.signature.classes else 1e308)
 
@@ -129,7 +129,7 @@ class Model:
         """For a log's model, whose other methods take the windows that this cuts."""
         return Cutter(self.signature, self.rule.written.used_columns)
 
-    def private(self) -> "Model":
+    def private(self) -> Model:
         """With no value of a column that none of its rules uses."""
         signature = self.signature.restricted(self.spreads)
         front = (p._replace(rule=replace(p.rule, signature=signature)) for p in self.front)

@@ -1,11 +1,12 @@
 """A search's candidates as a model, each with the error that its compiled C makes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from rulec.arrays import Array, Columns
+from rulec.arrays import Array
 from rulec.assessment import Assessment
+from rulec.codegen.agreement import Predictor
 from rulec.metrics import measure
 from rulec.model import Details, Model, Point
 from rulec.native.compiler import tuned_flags
@@ -18,7 +19,6 @@ from rulec.table.dataset import Dataset
 from rulec.table.spread import spread_of
 from rulec.threads import shared_map, team_size
 
-Predictor = Callable[[Columns], Array]
 _MEASURED_ROWS = 40_000  # Of the training rows, where none are held out. Enough for three digits.
 _LEAST_OPTIMISED_ROWS = 100_000  # On fewer, the optimiser costs more time than it saves.
 

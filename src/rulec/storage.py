@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from dataclasses import asdict, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from rulec.errors import RulecError
 from rulec.files import PathLike, check_replaceable, read_bytes, write_atomically
@@ -41,7 +41,6 @@ _FIELDS = {
     "name": ("name",),
     "argmax": (),
 }
-T = TypeVar("T")
 
 
 def check_model_path(path: PathLike) -> None:
@@ -74,7 +73,7 @@ def _document(model: Model) -> dict[str, Any]:
         "spreads": [{"column": c, **spread._asdict()} for c, spread in model.spreads.items()],
         "held_out_by": model.held_out_by,
         "chosen": model.chosen,
-        "front": list(map(_point_data, model.front, model.details)),
+        "front": list(map(_point_data, model.front, model.details, strict=True)),
     }
     return document | {"checksum": checksum(document)}
 
@@ -133,7 +132,7 @@ def load(path: PathLike) -> Model:
     content = read_bytes(path, MAX_MODEL_BYTES)
     try:
         document = json.loads(content)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         problem = (
             "is cut short or damaged"
             if FORMAT.encode() in content[:100]
@@ -155,7 +154,7 @@ def load(path: PathLike) -> Model:
         return _model(document)
     except RulecError as error:
         raise RulecError(f"{path} is damaged: {error}") from None
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+    except ValueError, TypeError, LookupError, OverflowError, RecursionError:
         raise RulecError(f"{path} is damaged: a field is missing or malformed") from None
 
 
@@ -179,7 +178,7 @@ def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
     return document | {"front": front, "held_out_by": "random rows"}
 
 
-def _typed(value: Any, kind: type[T]) -> T:
+def _typed[T](value: Any, kind: type[T]) -> T:
     if not isinstance(value, kind):
         raise TypeError
     return value

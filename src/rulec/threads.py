@@ -11,11 +11,9 @@ from contextvars import Context, ContextVar, copy_context
 from itertools import count, pairwise
 from queue import SimpleQueue
 from threading import Thread
-from typing import Self, TypeVar
+from typing import Self
 
-T = TypeVar("T")
-R = TypeVar("R")
-_Outcomes = SimpleQueue[BaseException | None]
+type _Outcomes = SimpleQueue[BaseException | None]
 _MOST_SLICES = 64
 
 
@@ -98,7 +96,7 @@ def together(
         raise error
 
 
-def shared_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def shared_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     if len(items) < 2 or team_size() == 1:
         return list(map(function, items))
     results: dict[int, R] = {}

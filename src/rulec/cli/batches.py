@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rulec.model import Model
     from rulec.table.table import Cells, Table
 
-Positions = dict[str, "pl.Series"]
+type Positions = dict[str, pl.Series]
 
 
 def inert(text: str) -> str:
@@ -33,7 +33,7 @@ def splits(positions: Positions) -> bool:
     )
 
 
-def _batches(model: "Model", path: str, given: dict[str, Any]) -> Iterator["Table"]:
+def _batches(model: Model, path: str, given: dict[str, Any]) -> Iterator[Table]:
     """With every row. The notices follow the last."""
     from rulec.table.folder import folder_batches, is_folder
     from rulec.table.read import read_batches, skipped_notice
@@ -48,7 +48,7 @@ def _batches(model: "Model", path: str, given: dict[str, Any]) -> Iterator["Tabl
     notice(*skipped_notice(skipped), *table.notices, *unmatched.notices())
 
 
-def _as_written(cells: "Cells", rows: "Array") -> "pl.Series":
+def _as_written(cells: Cells, rows: Array) -> pl.Series:
     import polars as pl
 
     from rulec.table.frames import text_of_numbers
@@ -59,8 +59,8 @@ def _as_written(cells: "Cells", rows: "Array") -> "pl.Series":
 
 
 def answered_batches(
-    model: "Model", path: str, given: dict[str, Any]
-) -> Iterator[tuple["Table", Positions]]:
+    model: Model, path: str, given: dict[str, Any]
+) -> Iterator[tuple[Table, Positions]]:
     """Of a log, its windows, with the columns that say where each lies."""
     import polars as pl
 

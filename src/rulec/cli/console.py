@@ -33,7 +33,7 @@ def print_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result, indent=2))
 
 
-def coverage(uncovered: list["Array | None"]) -> tuple[dict[str, float], list[str]]:
+def coverage(uncovered: list[Array | None]) -> tuple[dict[str, float], list[str]]:
     """For a set of IF-THEN rules, the share of rows that none covers, for JSON and as text."""
     parts = [part for part in uncovered if part is not None]
     share = sum(int(part.sum()) for part in parts) / max(sum(map(len, parts)), 1)
@@ -41,7 +41,7 @@ def coverage(uncovered: list["Array | None"]) -> tuple[dict[str, float], list[st
     return ({"uncovered": share}, [text]) if parts else ({}, [])
 
 
-def describe(data: "Dataset") -> None:
+def describe(data: Dataset) -> None:
     """Say what was read, and what was left out."""
     import numpy as np
 
@@ -70,7 +70,7 @@ def describe(data: "Dataset") -> None:
     notice(*data.notices)
 
 
-def class_lines(metrics: "Metrics | None") -> list[str]:
+def class_lines(metrics: Metrics | None) -> list[str]:
     """Each class's measures, as an aligned table after a blank line."""
     from rulec.metrics import class_table
 
@@ -79,11 +79,14 @@ def class_lines(metrics: "Metrics | None") -> list[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return [
         "",
-        *("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows),
+        *(
+            "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=False)])
+            for name, *rest in rows
+        ),
     ]
 
 
-def metric_lines(metrics: "Metrics") -> list[str]:
+def metric_lines(metrics: Metrics) -> list[str]:
     from rulec.metrics import never_named, summary, unnamed_classes
 
     overall = [f"{text[0].upper()}{text[1:]}." for text in [summary(metrics)] if text]
@@ -95,7 +98,7 @@ def metric_lines(metrics: "Metrics") -> list[str]:
 
 
 @contextmanager
-def progress() -> Iterator["Monitor"]:
+def progress() -> Iterator[Monitor]:
     """A monitor that draws a bar, and that turns a first Ctrl-C into an orderly stop."""
     from tqdm import tqdm
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rulec.model import Model
 
 
-def print_model(model: "Model", as_json: bool, **extra: object) -> None:
+def print_model(model: Model, as_json: bool, **extra: object) -> None:
     if not as_json:
         click.echo(
             "\n".join([str(model.rule), "", *model.facts(), *class_lines(model.detail.metrics)])
@@ -68,7 +68,7 @@ def check_outputs(given: dict[str, Any]) -> None:
         export_paths(given["export"])
 
 
-def deliver(model: "Model", given: dict[str, Any], **extra: object) -> None:
+def deliver(model: Model, given: dict[str, Any], **extra: object) -> None:
     """Save, export and print. The rule is printed even if it cannot be written."""
     from rulec import storage
     from rulec.exporting.files import write_export

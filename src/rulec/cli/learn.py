@@ -76,7 +76,7 @@ def _options(given: dict[str, Any]) -> Options:
     return options
 
 
-def _write_log(options: Options, models: Iterable["Model"]) -> None:
+def _write_log(options: Options, models: Iterable[Model]) -> None:
     from rulec.search.log import write_log
 
     if options.log is not None:

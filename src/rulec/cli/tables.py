@@ -1,7 +1,7 @@
 """What the commands that read a table have in common."""
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rulec.table.layout import Hints
     from rulec.table.table import Table
 
-Command = TypeVar("Command", bound=Callable[..., None])
+type Command = Callable[..., Any]
 
 
 def reading_options(command: Command) -> Command:
@@ -29,7 +29,7 @@ def gap_codes(given: dict[str, Any]) -> list[str] | None:
     return [code for codes in given["missing"] for code in codes.split(",")] or None
 
 
-def hints_of(given: dict[str, Any], signature: "Signature | None" = None) -> "Hints":
+def hints_of(given: dict[str, Any], signature: Signature | None = None) -> Hints:
     from rulec.table.layout import Hints
     from rulec.table.notation import gap_notation
 
@@ -37,7 +37,7 @@ def hints_of(given: dict[str, Any], signature: "Signature | None" = None) -> "Hi
     return Hints(signature, gaps, given["decimal"] or "", given.get("target"))
 
 
-def whole_table(path: str, hints: "Hints", is_log: bool) -> "Table":
+def whole_table(path: str, hints: Hints, is_log: bool) -> Table:
     from rulec.table.folder import is_folder, read_folder
     from rulec.table.read import read_table
 
@@ -47,12 +47,12 @@ def whole_table(path: str, hints: "Hints", is_log: bool) -> "Table":
 
 
 def table_for(
-    signature: "Signature",
+    signature: Signature,
     needed: Collection[int],
     path: str,
     given: dict[str, Any],
     is_log: bool = False,
-) -> "Table":
+) -> Table:
     """A whole table, read as the training table was."""
     from rulec.table.schema import Unmatched
 

@@ -56,7 +56,7 @@ def _names(values: Iterable[str], known: Collection[str]) -> list[str]:
     return [item.strip() for each in lists for item in each]
 
 
-def directions(given: dict[str, Any], data: "Dataset") -> dict[str, int] | None:
+def directions(given: dict[str, Any], data: Dataset) -> dict[str, int] | None:
     known = [column.name for column in data.signature.columns]
     rising, falling = (_names(given[way], known) for way in ("increasing", "decreasing"))
     if data.windows and (rising or falling):
@@ -67,11 +67,11 @@ def directions(given: dict[str, Any], data: "Dataset") -> dict[str, int] | None:
 
 
 class Loaded(NamedTuple):
-    table: "Table"
+    table: Table
     """The features alone."""
-    target: "Target"
-    selection: "Selection"
-    data: "Dataset"
+    target: Target
+    selection: Selection
+    data: Dataset
 
 
 def load_data(path: str, given: dict[str, Any], options: Options | None = None) -> Loaded:
@@ -126,7 +126,7 @@ def load_data(path: str, given: dict[str, Any], options: Options | None = None) 
     return Loaded(table, target, selection, data)
 
 
-def validation_table(data: "Dataset", given: dict[str, Any]) -> "Table | None":
+def validation_table(data: Dataset, given: dict[str, Any]) -> Table | None:
     from rulec.table.logs import Cutter
 
     if (path := given["validation"]) is None:

@@ -24,13 +24,13 @@ model_argument = click.argument("model_path", metavar="MODEL.json")
 point_option = click.option("--point", type=int, help="Use this point of the front.")
 
 
-def open_model(path: str, point: int | None) -> "Model":
+def open_model(path: str, point: int | None) -> Model:
     from rulec import storage
 
     return storage.load(path).at_point(point)
 
 
-def _table(model: "Model", path: str, given: dict[str, Any]) -> "Table":
+def _table(model: Model, path: str, given: dict[str, Any]) -> Table:
     return table_for(
         model.signature.source,
         model.rule.written.used_columns,
@@ -40,7 +40,7 @@ def _table(model: "Model", path: str, given: dict[str, Any]) -> "Table":
     )
 
 
-def _labelled(model: "Model", path: str, given: dict[str, Any]) -> "Table":
+def _labelled(model: Model, path: str, given: dict[str, Any]) -> Table:
     """With a row for each answer."""
     table = _table(model, path, given)
     return model.cutter().labelled(table) if model.signature.window else table
@@ -70,7 +70,7 @@ def show(
     _list_front(model, cpu)
 
 
-def _list_front(model: "Model", cpu: str | None) -> None:
+def _list_front(model: Model, cpu: str | None) -> None:
     from rulec.exporting.budgeting import front_costs, usual_cpu
 
     cpu = cpu or usual_cpu(model)
@@ -85,7 +85,7 @@ def _list_front(model: "Model", cpu: str | None) -> None:
         click.echo(f"{index:5}  {nodes:5}  {flash:>5}  {cycles:>7}  {errors}")
 
 
-def _explained(model: "Model", table: "Table", answers: "Array") -> "Floats":
+def _explained(model: Model, table: Table, answers: Array) -> Floats:
     """Of the only score, or else of the predicted class's."""
     import numpy as np
 

@@ -12,7 +12,7 @@ from rulec.codegen.samples import Sample
 from rulec.rule.evaluate import predict, run
 from rulec.rule.rule import Rule
 
-Predictor = Callable[[Columns], Array]
+type Predictor = Callable[[Columns], Array]
 _MOST_WRONG = 0.01  # Of each class's rows, or of the rows across the declared ranges.
 _MOST_EXTRA_ERROR = 0.01  # Of the rule's own squared error.
 _LEAST_ERROR = 1e-6  # Of the target's variance. An exact fit leaves no error to compare with.
@@ -55,7 +55,8 @@ class Judge:
             distance = np.abs(trial.expected / 2 - self.signature.fallback / 2) * 2
             scale = self.tolerance * np.fmax(1, distance / (_FAR * self.deviation))
             gaps = np.abs(answers / 2 - trial.expected / 2) * 2
-            return np.where(gaps == 0, 0, np.fmin(gaps / scale, 1e100))
+            shares: Floats = np.where(gaps == 0, 0, np.fmin(gaps / scale, 1e100))
+            return shares
 
     def wrong_rows(self, trial: Trial, answers: Array) -> Array:
         wrong: Array = (

@@ -20,7 +20,7 @@ class Sample(NamedTuple):
     columns: list[Floats]
     description: str
 
-    def rows(self, rows: Array) -> "Sample":
+    def rows(self, rows: Array) -> Sample:
         return self._replace(columns=[column[rows] for column in self.columns])
 
 

@@ -28,7 +28,7 @@ from rulec.rule.text import number_text
 from rulec.table.schema import encode
 from rulec.table.table import Table
 
-Cause = Callable[[Judge, Trial], str]
+type Cause = Callable[[Judge, Trial], str]
 _MOST_POINTS_TRIED = 4
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
@@ -48,7 +48,7 @@ class Checked(NamedTuple):
     elite: Elite | None
     """The built C of a table's rule, if it was run."""
     notices: list[str]
-    checker: "Checker"
+    checker: Checker
 
 
 def checked_export(model: Model, name: str, style: Style, demands: Demands, runs: bool) -> Checked:

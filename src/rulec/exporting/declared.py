@@ -22,7 +22,7 @@ def _parsed(inputs: Any) -> Mapping[Any, Any]:
 def _numbers(name: str, given: Any) -> tuple[float, float, float]:
     try:
         low, high, step = map(float, given.split(":") if isinstance(given, str) else given)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         low = high = step = math.nan
     if not name or not 0 < step <= high - low < math.inf:
         raise RulecError(

@@ -27,7 +27,7 @@ _GAP_SHARE = 0.005
 _TESTED_WINDOWS, _TRIED_WINDOWS = 8, 64
 _NOISE = 1664525, 1013904223  # Numerical Recipes' generator, which the self-test also runs.
 
-Samples = dict[int, Array]
+type Samples = dict[int, Array]
 
 
 def with_scales(stream: Stream, inputs: Any, like: Signature | None) -> Stream:

@@ -29,7 +29,7 @@ SPACE: /[^\S\n]+|\n/
 """
 
 
-Alternative = list[Item]
+type Alternative = list[Item]
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class _Speller:
         symbol = operator and (operator.symbol or operator.name)
         level = binding_power(operator) if operator else ATOM
         if node.op == "if" and self.has_trailing_if:
-            test, yes, no = map(self, node.args, (OR, OR, CHOICE))
+            test, yes, no = map(self, node.args, (OR, OR, CHOICE), strict=True)
             words = [*yes, "if", *test, "else", *no]
         elif node.op == "if" and "if" in self.known:
             test, yes, no = map(self, node.args)

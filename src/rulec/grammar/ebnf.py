@@ -24,7 +24,7 @@ class Item(NamedTuple):
         return self.kind == "bare" and self.text in texts
 
 
-Define = Callable[[Place, Callable[[Item], list[Item]]], Item]
+type Define = Callable[[Place, Callable[[Item], list[Item]]], Item]
 """Makes a new symbol from a function that gives its body, bars and all, when given the symbol."""
 
 

@@ -13,7 +13,7 @@ _LINEAR = """
                  | <const> * <feature> + <linear terms>
 """
 _SOME_POWERS = "pow(<positive>, <const>) | pow(<positive>, <const>) * <powers>"
-Builtins = Mapping[str, Sequence[Node]]
+type Builtins = Mapping[str, Sequence[Node]]
 
 
 def uses(grammar: Grammar, builtin: str) -> bool:

@@ -29,7 +29,7 @@ class Spelling(NamedTuple):
     text: str
     offsets: list[int]
 
-    def part(self, start: int, end: int | None = None) -> "Spelling":
+    def part(self, start: int, end: int | None = None) -> Spelling:
         return Spelling(self.text[start:end], self.offsets[start:end])
 
 

@@ -49,7 +49,7 @@ PRODUCTION = np.dtype(
 )  # fmt: skip
 """The tokens to write at once, and the symbols to push, last first."""
 
-Token = tuple[float, int, int, int, int, int, int]
+type Token = tuple[float, int, int, int, int, int, int]
 
 
 @dataclass(frozen=True)

@@ -61,10 +61,10 @@ class Genomes:
     def __len__(self) -> int:
         return len(self.codons)
 
-    def __getitem__(self, rows: Any) -> "Genomes":
+    def __getitem__(self, rows: Any) -> Genomes:
         return Genomes(self.codons[rows], None if self.constants is None else self.constants[rows])
 
-    def lengthened(self, length: int) -> "Genomes":
+    def lengthened(self, length: int) -> Genomes:
         if not (more := length - self.codons.shape[1]):
             return self
         edges, stored = ((0, 0), (0, more)), self.constants
@@ -72,7 +72,7 @@ class Genomes:
         return Genomes(np.pad(self.codons, edges, "wrap"), stored)
 
     @staticmethod
-    def joined(parts: Sequence["Genomes"]) -> "Genomes":
+    def joined(parts: Sequence[Genomes]) -> Genomes:
         length = max(part.codons.shape[1] for part in parts)
         parts = [part.lengthened(length) for part in parts]
         stored = [part.constants for part in parts if part.constants is not None]

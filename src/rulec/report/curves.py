@@ -49,7 +49,7 @@ def _calibration(rows: Predictions, index: int, name: str) -> Series:
     stated = rows.probabilities()[index]
     bins = np.minimum(stated * _BINS, _BINS - 1).astype(np.intp)
     counts = np.bincount(bins)
-    is_shown = counts >= min(_LEAST_BIN_ROWS, counts.max())
+    is_shown = counts >= min(_LEAST_BIN_ROWS, int(counts.max()))
     total, said, seen = (
         np.bincount(bins, rows.weights * each)[is_shown]
         for each in (1, stated, rows.truth == index)

@@ -56,9 +56,8 @@ class Probe:
         if not self.rule.score_names:
             return self._answers(columns)
         variables = evaluate.run(self.rule, columns).variables
-        return np.nan_to_num([variables[name] for name in self.rule.score_names]).clip(
-            -1e100, 1e100
-        )
+        scores: Floats = np.nan_to_num([variables[name] for name in self.rule.score_names])
+        return scores.clip(-1e100, 1e100, out=scores)
 
     def interactions(self, columns: list[int]) -> list[tuple[int, int, float]]:
         """How far changing two features together differs from the sum of changing each, as a share

@@ -28,7 +28,7 @@ from rulec.rule.simplify import simplify
 
 Monomial = frozenset[tuple[Node, int]]
 """Factors that are not arithmetic themselves, each with its power."""
-Polynomial = dict[Monomial, Fraction]
+type Polynomial = dict[Monomial, Fraction]
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "neg")
 _MOST_MONOMIALS = 32  # Multiplying out more than this never shortens a rule.

@@ -1,7 +1,7 @@
 """What a rule means, in NumPy."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from rulec.rule.rule import Function, Rule, Step, score_name
 from rulec.rule.signature import Signature
 from rulec.threads import shared_map
 
-T = TypeVar("T")
-_Variables = dict[str, Floats]
+type _Variables = dict[str, Floats]
 _BLOCK_ROWS = 1 << 16  # Intermediates stay in the cache, and threads seldom wait for the GIL.
 
 
@@ -113,7 +112,7 @@ def run(rule: Rule, columns: Columns) -> Evaluator:
     return evaluator
 
 
-def _in_blocks(rule: Rule, columns: Columns, result: Callable[[Rule, _Variables], T]) -> list[T]:
+def _in_blocks[T](rule: Rule, columns: Columns, result: Callable[[Rule, _Variables], T]) -> list[T]:
     def block(start: int) -> T:
         rows = rows_of(columns, slice(start, start + _BLOCK_ROWS))
         return result(rule, run(rule, rows).variables)

@@ -12,7 +12,7 @@ from rulec.rule.operators import OPERATORS
 from rulec.rule.piecewise import CURVE, PIECEWISE
 from rulec.rule.rule import Function
 
-Interval = tuple[float, float]
+type Interval = tuple[float, float]
 UNBOUNDED = (-inf, inf)
 ANY_INPUT = (-1e300, 1e300)
 

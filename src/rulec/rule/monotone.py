@@ -18,7 +18,7 @@ from rulec.rule.operators import OPERATORS
 from rulec.rule.piecewise import PIECEWISE, levels_of
 from rulec.rule.rule import Function, Rule
 
-Trend = int | None
+type Trend = int | None
 """1 where it never falls, -1 where it never rises, 0 where it never changes; else None."""
 
 _LARGEST = sys.float_info.max

@@ -16,7 +16,7 @@ class Node(NamedTuple):
     """
 
     op: str
-    args: tuple["Node", ...] = ()
+    args: tuple[Node, ...] = ()
     value: float = 0.0
     column: int = 0
     """A column of the table."""

@@ -50,7 +50,7 @@ class Operator:
     def __call__(self, values: Iterable[Any]) -> Any:
         """The result on numbers or arrays, each read as the type of its operand."""
         kinds = (bool if kind == "t" else np.float64 for kind in self.takes)
-        return self.numpy(*map(np.asarray, values, kinds))
+        return self.numpy(*map(np.asarray, values, kinds, strict=False))
 
 
 def _comparison(name: str, symbol: str, numpy: Callable[..., Any], *aliases: str) -> Operator:

@@ -71,7 +71,9 @@ def fault_of(table: Node) -> str:
         is_sound = owners == set(operand) and len(set(numbers)) == len(numbers)
         return "" if is_sound else "lookup takes a column, and each of its categories at most once"
     lag = 2 if table.op == CURVE else 1
-    is_sorted = numbers == sorted(numbers) and all(map(float.__lt__, numbers, numbers[lag:]))
+    is_sorted = numbers == sorted(numbers) and all(
+        map(float.__lt__, numbers, numbers[lag:], strict=False)
+    )
     if not is_sorted or any(key.op != "const" for key in keys):
         return f"the knots of {table.op} must be numbers that rise"
     gaps = (b.value - a.value for side in (keys, values) for a, b in pairwise(side))

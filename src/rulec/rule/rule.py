@@ -38,7 +38,7 @@ class Step(NamedTuple):
     def size(self) -> int:
         return sum(map(size, self.expressions)) + (self.guard is not None) + self.adds
 
-    def mapped(self, change: Callable[[Node], Node]) -> "Step":
+    def mapped(self, change: Callable[[Node], Node]) -> Step:
         guard = None if self.guard is None else change(self.guard)
         return self._replace(guard=guard, value=change(self.value))
 
@@ -74,7 +74,7 @@ class Rule:
         return sum(step.size for step in steps) + sum(size(f.body) for f in self.functions)
 
     @property
-    def written(self) -> "Rule":
+    def written(self) -> Rule:
         """As it is printed: a window feature is its reduction, of the log's own columns."""
         if not self.signature.window:
             return self
@@ -117,7 +117,7 @@ class Rule:
                 return cut.value if is_binary and left == named(SCORE) else None
         return None
 
-    def mapped(self, change: Callable[[Node], Node]) -> "Rule":
+    def mapped(self, change: Callable[[Node], Node]) -> Rule:
         return replace(self, steps=tuple(step.mapped(change) for step in self.steps))
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rulec.rule.node import Node, columns_in
 
-Label = str | int | float | bool
+type Label = str | int | float | bool
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Notation:
     has_numbered_categories: bool = False
     """Whether the categories were given as numbers, not text, so that 1.50 is 1.5."""
 
-    def with_gaps(self, other: "Notation") -> "Notation":
+    def with_gaps(self, other: Notation) -> Notation:
         return replace(
             self,
             gap_numbers=tuple(sorted({*self.gap_numbers, *other.gap_numbers})),
@@ -66,7 +66,7 @@ class Feature:
     measure: Node | None = None
     """A window feature's reduction, of the columns of the log."""
 
-    def blank(self) -> "Feature":
+    def blank(self) -> Feature:
         return Feature(self.name, notation=Notation(self.notation.decimal_mark), time=self.time)
 
 
@@ -119,7 +119,7 @@ class Window:
     def by_column(self) -> dict[int, Channel]:
         return {channel.column: channel for channel in self.channels}
 
-    def restricted(self, columns: Collection[int]) -> "Window":
+    def restricted(self, columns: Collection[int]) -> Window:
         kept = {*columns, *([self.clock.column] if self.clock else [])}
         return replace(
             self,
@@ -143,7 +143,7 @@ class Signature:
     """If the features are those of a log's windows."""
 
     @property
-    def source(self) -> "Signature":
+    def source(self) -> Signature:
         """That of the table as it is read, which for a log has a row for each sample."""
         return replace(self, features=self.window.columns, window=None) if self.window else self
 
@@ -174,7 +174,7 @@ class Signature:
     def class_names(self) -> list[str]:
         return [str(name) for name in self.classes]
 
-    def restricted(self, columns: Collection[int]) -> "Signature":
+    def restricted(self, columns: Collection[int]) -> Signature:
         """With no value of any other column, since those may be private."""
         features = tuple(
             f if index in columns else Feature("") if self.window else f.blank()

@@ -98,7 +98,7 @@ def _pruned(node: Node, rows: Array, evaluator: Evaluator) -> Node:
         if not (rows & ~taken).any():
             return _pruned(yes, rows, evaluator)
         reached = (rows, rows & taken, rows & ~taken)
-        return apply("if", *map(_pruned, node.args, reached, [evaluator] * 3))
+        return apply("if", *map(_pruned, node.args, reached, [evaluator] * 3, strict=True))
     if node.op in ("and", "or"):
         whole = evaluator(node)[rows]
         for side in node.args:

@@ -10,7 +10,7 @@ from rulec.rule.rule import Step
 
 _WIDTH = 92
 _BREAK = "\x1f"  # A space at which a long line may wrap. Names never hold it unescaped.
-Case = tuple[Node | None, list[str]]
+type Case = tuple[Node | None, list[str]]
 """A branch's condition, and its statement or the lines of its block."""
 
 
@@ -56,13 +56,13 @@ class Writer(ABC):
         operator = OPERATORS.get(node.op)
         if operator is None or not operator.symbol:
             kinds = operator.takes if operator else "n" * len(node.args)
-            operands = ", ".join(map(self.operand, node.args, kinds))
+            operands = ", ".join(map(self.operand, node.args, kinds, strict=False))
             return f"{self.function_name(node)}({_kept_whole(operands)})", ATOM
         level, kind = operator.precedence, operator.takes[0]
         if level == PREFIX:
             return self.symbol(node.op) + self.operand(node.args[0], kind, ATOM), level
         if level == CHOICE:
-            test, yes, no = map(self.operand, node.args, "tnn", (OR, OR, CHOICE))
+            test, yes, no = map(self.operand, node.args, "tnn", (OR, OR, CHOICE), strict=True)
             return f"{test} ? {yes} : {no}", level
         # Brackets that C compilers ask for: && inside ||, and ! or a comparison in a comparison.
         left = self.operand(node.args[0], kind, self._floor(level, node.args[0], level))
@@ -72,7 +72,7 @@ class Writer(ABC):
 
     def table(self, node: Node) -> str:
         operand, *numbers = map(self.operand, node.args)
-        entries = map("{}: {}".format, numbers[::2], numbers[1::2])
+        entries = map("{}: {}".format, numbers[::2], numbers[1::2], strict=True)
         return f"{node.op}({self.listed([operand, *entries])})"
 
     @staticmethod

@@ -12,13 +12,11 @@ from contextlib import suppress
 from functools import cached_property
 from math import inf
 from pathlib import Path
-from typing import TypeVar
 
 from rulec.native.cache import cache_folder
 
 INTERVAL_SECONDS = 15.0
 _KEPT_SECONDS = 14 * 24 * 3600
-T = TypeVar("T")
 
 
 class Checkpoints:
@@ -38,7 +36,7 @@ class Checkpoints:
     def exist(self) -> bool:
         return any(self._folder.glob("*.pickle"))
 
-    def restored(self, name: str, fresh: Callable[[], T]) -> T:
+    def restored[T](self, name: str, fresh: Callable[[], T]) -> T:
         if self._resumes:
             errors = (OSError, EOFError, pickle.UnpicklingError)
             with suppress(*errors), (self._folder / f"{name}.pickle").open("rb") as file:
@@ -55,7 +53,7 @@ class Checkpoints:
             self._folder.parent.mkdir(mode=0o700, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                pickle.dump(state, file, protocol=5)  # The first that does not copy arrays.
+                pickle.dump(state, file)
             Path(file.name).replace(self._folder / f"{name}.pickle")
         self._saved[name] = time.monotonic()
 

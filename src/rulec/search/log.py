@@ -24,7 +24,7 @@ class Generation(NamedTuple):
     distinct_rules: int
 
     @classmethod
-    def of(cls, population: Array, newcomers: Array) -> "Generation":
+    def of(cls, population: Array, newcomers: Array) -> Generation:
         """From the kernel's reports."""
         valid = population[np.isfinite(population["loss"])]
         invalid = float(np.isinf(newcomers["loss"]).sum() / max(len(newcomers), 1))
@@ -43,7 +43,7 @@ class Generation(NamedTuple):
         )
 
     @classmethod
-    def joined(cls, islands: Sequence["Generation"]) -> "Generation":
+    def joined(cls, islands: Sequence[Generation]) -> Generation:
         best = min(islands, key=lambda each: np.nan_to_num(each.best_fitness, nan=np.inf))
         total, mean = cls(*np.sum(islands, axis=0)), cls(*np.mean(islands, axis=0))
         return mean._replace(

@@ -51,7 +51,7 @@ class Origins:
     target: float
 
     @classmethod
-    def of(cls, data: Dataset, may_move_target: bool = True) -> "Origins | None":
+    def of(cls, data: Dataset, may_move_target: bool = True) -> Origins | None:
         numeric = (c for c in data.usable if not data.signature.features[c].categories)
         columns = {c: origin for c in numeric if (origin := _origin(data.columns[c]))}
         target = _origin(data.target) if may_move_target and not data.n_classes else 0.0

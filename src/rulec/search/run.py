@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from rulec.budget import Budget
 from rulec.jobs import Locally, run_jobs
@@ -18,8 +18,6 @@ from rulec.search.stats.detector import Detector
 from rulec.search.stats.loss import Loss
 from rulec.search.stats.selection import Curve
 from rulec.table.dataset import Dataset
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -43,7 +41,7 @@ class Monitor:
     """How many rules the ge method scored."""
     log: list[Generation] = field(default_factory=list)
     """Kept only for --log."""
-    superior: "Monitor | None" = None
+    superior: Monitor | None = None
     _rounds: int = 0
     _stride: int = 1
 
@@ -56,12 +54,14 @@ class Monitor:
         self.was_cut_short = self.is_interrupted or time.monotonic() > self.deadline
         return self.was_cut_short
 
-    def subordinate(self, warns: bool) -> "Monitor":
+    def subordinate(self, warns: bool) -> Monitor:
         """For one of several searches, which stops when this one is told to."""
         own = Monitor(deadline=self.deadline, superior=self)
         return replace(own, warn=self.warn) if warns else own
 
-    def gather(self, jobs: Sequence[Callable[[], T]], prefer: Locally = "threads") -> Iterator[T]:
+    def gather[T](
+        self, jobs: Sequence[Callable[[], T]], prefer: Locally = "threads"
+    ) -> Iterator[T]:
         """Run jobs that watch this monitor side by side."""
         try:
             yield from run_jobs(jobs, prefer)

@@ -28,7 +28,7 @@ class Signal(NamedTuple):
         """The exponent above its largest size."""
         return math.frexp(math.ldexp(self.whole.most, self.exponent) + abs(self.offset))[1]
 
-    def plus(self, offset: float) -> "Signal":
+    def plus(self, offset: float) -> Signal:
         return self._replace(offset=self.offset + offset)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulec.arrays import Array
 
-Range = tuple[int, int]
+type Range = tuple[int, int]
 CHANNEL, NUMBER, LAG, RUNNING, FILTER = "channel", "number", "lag", "running", "filter"
 TOTALS = SUM, GREATEST, LEAST = "sum", "greatest", "least"
 ROOT, DEVIATION, LEVEL = "root", "deviation", "level"
@@ -25,7 +25,7 @@ class Whole:
     window; the rest have one for each sample."""
 
     op: str
-    args: tuple["Whole", ...]
+    args: tuple[Whole, ...]
     numbers: tuple[int, ...]
     """A channel's column, a number, a lag, a shift, a filter's taps or a level's ends. Of a total,
     how many samples it takes, back from a window's last, and the stride between them."""
@@ -85,8 +85,8 @@ POINTWISE = {
     "sub": Pointwise(np.subtract, "a - b", lambda a, b: (a[0] - b[1], a[1] - b[0])),
     "neg": Pointwise(np.negative, "-a", lambda a: (-a[0], -a[1])),
     "abs": Pointwise(np.abs, "(a < 0) ? -a : a", _sizes),
-    "min": Pointwise(np.minimum, "(a < b) ? a : b", lambda a, b: map(min, a, b)),
-    "max": Pointwise(np.maximum, "(a > b) ? a : b", lambda a, b: map(max, a, b)),
+    "min": Pointwise(np.minimum, "(a < b) ? a : b", lambda a, b: map(min, a, b, strict=True)),
+    "max": Pointwise(np.maximum, "(a > b) ? a : b", lambda a, b: map(max, a, b, strict=True)),
     "if": Pointwise(np.where, "(a != 0) ? b : c", lambda _, b, c: (*b, *c)),
     "gt": _test(np.greater, "(a > b) ? 1 : 0"),
     "eq": _test(np.equal, "(a == b) ? 1 : 0"),

@@ -50,7 +50,7 @@ class Dataset:
     def n_classes(self) -> int:
         return len(self.signature.classes)
 
-    def rows(self, rows: Array | slice) -> "Dataset":
+    def rows(self, rows: Array | slice) -> Dataset:
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
             rows = np.flatnonzero(rows)
         return replace(

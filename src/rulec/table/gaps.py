@@ -113,7 +113,11 @@ class _Column:
     def _ends(self, *codes: float) -> list[float]:
         """The least and the greatest value."""
         values = np.ascontiguousarray(self._without(self.values, codes))
-        ends = [_printed(end.reduce(values)) for end in (np.fmin, np.fmax) if len(values)]
+        ends = [
+            _printed(values.dtype.type(end.reduce(values)))
+            for end in (np.fmin, np.fmax)
+            if len(values)
+        ]
         return self._ends(*codes, -math.inf, math.inf) if np.isinf(ends).any() else ends
 
     def count(self, value: float) -> int:

@@ -64,7 +64,7 @@ def _opened(path: PathLike) -> Iterator[tuple[BinaryIO, str]]:
             yield file, source
         except (pl.exceptions.PolarsError, csv.Error) as error:
             raise RulecError(f"cannot read {source}: {str(error).splitlines()[0]}") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error):
+        except gzip.BadGzipFile, EOFError, zlib.error:
             raise RulecError(f"{source} is gzip, but cut short or damaged") from None
 
 
@@ -124,7 +124,7 @@ def _saved_index(metadata: dict[str, str]) -> list[str]:
     try:
         columns = json.loads(metadata.get("pandas", ""))["index_columns"]
         return [name for name in columns if isinstance(name, str)]
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return []
 
 

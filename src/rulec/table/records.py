@@ -39,7 +39,7 @@ class Records(NamedTuple):
         )
         return shares
 
-    def reordered(self, order: Array) -> "Records":
+    def reordered(self, order: Array) -> Records:
         groups = None if self.groups is None else self.groups[order]
         own = {name: getattr(self, name)[order] for name in ("ids", "counts", "positions")}
         return self._replace(groups=groups, **own)

@@ -128,7 +128,7 @@ class Unmatched:
         self.counts: Counter[Feature] = Counter()
         self.examples: dict[Feature, list[str]] = {}
 
-    def count(self, table: Table) -> "Unmatched":
+    def count(self, table: Table) -> Unmatched:
         features = (self.signature.features[column] for column in self.needed)
         categorical = [feature for feature in features if feature.categories]
         found = _positions_in(table, self.signature, self.needed) if categorical else {}

@@ -14,7 +14,7 @@ class Spread(NamedTuple):
     """From the least value to the greatest."""
     is_whole: bool
 
-    def reaching(self, low: float, high: float) -> "Spread":
+    def reaching(self, low: float, high: float) -> Spread:
         least, *inner, most = self.quantiles
         return self._replace(quantiles=(min(least, low), *inner, max(most, high)))
 

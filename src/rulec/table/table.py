@@ -32,7 +32,7 @@ class Text:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Array) -> "Text":
+    def __getitem__(self, rows: Array) -> Text:
         present, codes = np.unique(self.codes[rows], return_inverse=True)
         return replace(self, levels=[self.levels[code] for code in present], codes=codes)
 
@@ -96,7 +96,7 @@ class Table:
             files=None if self.files is None else self.files[rows],
         )
 
-    def without(self, columns: Collection[int]) -> "Table":
+    def without(self, columns: Collection[int]) -> Table:
         kept = [index for index in range(len(self.names)) if index not in columns]
         names, cells = [self.names[i] for i in kept], [self.columns[i] for i in kept]
         return replace(self, names=names, columns=cells)
@@ -118,7 +118,8 @@ def stacked(batches: list[Table]) -> Table:
     first = batches[0]
     if len(batches) == 1:
         return first
-    lines = None if first.lines is None else np.concatenate([batch.lines for batch in batches])
+    known = [batch.lines for batch in batches if batch.lines is not None]
+    lines = np.concatenate(known) if known else None
     weights = None
     if any(batch.weights is not None for batch in batches):
         weights = np.concatenate(

@@ -37,7 +37,7 @@ class Windows(Table):
         recordings: Array | None = None,
         groups: Array | None = None,
         **facts: Any,
-    ) -> "Windows":
+    ) -> Windows:
         given = {"start": starts, "truth": truth, "recording": recordings, "group": groups}
         unknown = np.broadcast_to(np.nan, len(starts))
         columns = [unknown if each is None else each for each in given.values()]

@@ -100,7 +100,7 @@ class _PythonWriter(Translator):
     def table(self, node: Node) -> str:
         operand, *numbers = map(self.operand, node.args)
         form = "{}: {}" if node.op == LOOKUP else "({}, {})"
-        entries = self.listed(map(form.format, numbers[::2], numbers[1::2]))
+        entries = self.listed(map(form.format, numbers[::2], numbers[1::2], strict=True))
         if node.op == LOOKUP:
             return f"{{{entries}}}.get({operand}, 0)"
         return f"{self._helper(node.op)}({operand}, [{entries}])"

@@ -100,7 +100,7 @@ def to_integers(
     if interface.output_shift is not None and output in scales.variables:
         scales.variables[output] = interface.output_shift
     converter = Converter(scales)
-    steps = tuple(map(converter.step, rule.steps, scales.by_step))
+    steps = tuple(map(converter.step, rule.steps, scales.by_step, strict=True))
     outer = {c: 0 if spreads[c].is_whole and q >= 0 else q for c, q in scales.inputs.items()}
     outer = {column: interface.input_shifts.get(column, own) for column, own in outer.items()}
     if any(not -BITS <= scales.inputs[column] - shift <= BITS for column, shift in outer.items()):

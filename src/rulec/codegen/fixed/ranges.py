@@ -10,7 +10,7 @@ from rulec.rule.node import Node, apply, const, feature, is_truth, named, rewrit
 from rulec.rule.rule import Rule, Step
 from rulec.table.spread import Spread
 
-Ranges = dict[int, Interval]
+type Ranges = dict[int, Interval]
 _MARGINS = (0.03, 0.1, 0.3, 1)  # Beyond the training values, in their ranges.
 _BISECTIONS = 5  # Nearer to a pole than this leaves, values grow too large for their bits.
 

@@ -41,19 +41,19 @@ class Affine:
         if not math.isfinite(sum(self.weights.values(), self.offset) * 2**64):
             raise UnfitError("its numbers are too large for 16 bits")
 
-    def __add__(self, other: "Affine | float") -> "Affine":
+    def __add__(self, other: Affine | float) -> Affine:
         if not isinstance(other, Affine):
             return Affine(self.offset + other, self.weights)
         return weighted_sum([(self, 1), (other, 1)])
 
-    def __mul__(self, factor: float) -> "Affine":
+    def __mul__(self, factor: float) -> Affine:
         weights = {slot: w * factor for slot, w in self.weights.items() if w * factor}
         return Affine(self.offset * factor, weights)
 
-    def __neg__(self) -> "Affine":
+    def __neg__(self) -> Affine:
         return self * -1
 
-    def __sub__(self, other: "Affine | float") -> "Affine":
+    def __sub__(self, other: Affine | float) -> Affine:
         return self + -other
 
 

@@ -20,7 +20,7 @@ class Field(NamedTuple):
     """Its value, if it has no bytes."""
 
     @classmethod
-    def of(cls, values: Sequence[int], may_fold: bool = True) -> "Field":
+    def of(cls, values: Sequence[int], may_fold: bool = True) -> Field:
         low, high = min(values, default=0), max(values, default=0)
         if low == high and may_fold:
             return cls(0, low < 0, low)

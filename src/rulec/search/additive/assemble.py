@@ -77,7 +77,7 @@ class _Namer:
         return self._named[node]
 
 
-_Weighted = tuple[float, Node | None]
+type _Weighted = tuple[float, Node | None]
 """None stands for one."""
 
 

@@ -55,7 +55,7 @@ class Pool(NamedTuple):
     swap_gains: Array
     """Candidates by weights: the loss saved by a swap, less the penalty of the candidate."""
 
-    def rows(self, rows: Array) -> "Pool":
+    def rows(self, rows: Array) -> Pool:
         return Pool(*(field[rows] for field in self))
 
 

@@ -60,9 +60,8 @@ def _entries(
     operand, values = piece.operand, builder.evaluate(piece.operand)[rows]
     if piece.is_category:
         codes = rng.permutation(_n_categories(piece, builder))[:_MOST_CATEGORIES]
-        return [is_category(operand.column, code) for code in codes], 1.0 * (
-            values == codes[:, None]
-        )
+        tests = [is_category(operand.column, code) for code in codes.tolist()]
+        return tests, 1.0 * (values == codes[:, None])
     ordered = builder.support.ordered(operand)
     places = (np.arange(_KNOTS) + rng.random(_KNOTS)) * (len(ordered) / _KNOTS)
     knots = ordered[places.astype(np.intp)]

@@ -98,7 +98,7 @@ class Growth:
         """Whether it would have ended where it did without a limit."""
         return _PATIENCE * self.best_size + self.slack <= self.most
 
-    def with_folds(self, folds: list[Fold]) -> "Growth":
+    def with_folds(self, folds: list[Fold]) -> Growth:
         """Joined by others that are fully grown."""
         growth = Growth([*self.folds, *folds], self.penalty, self.most)
         growth.curve = Curve([fold.trial for fold in growth.folds], self.penalty, self.most)

@@ -51,7 +51,7 @@ def _well_scaled(node: Node, values: Floats) -> Node:
 def _differences(columns: list[Node], data: Dataset, evaluate: Evaluator) -> Iterator[Node]:
     """Each column less the few earlier ones that nearly add up to it. The target has no say."""
     values = np.array([evaluate(node) for node in columns])
-    is_whole = np.isfinite([data.columns[node.column] for node in columns]).all(axis=0)
+    is_whole = np.all([np.isfinite(data.columns[node.column]) for node in columns], axis=0)
     values = values[:, is_whole] if is_whole.mean() > 0.25 else values  # Fills would hide them.
     with np.errstate(all="ignore"):
         values -= values.mean(axis=1, keepdims=True)

@@ -38,12 +38,12 @@ class Design:
         self._sampled: tuple[Sample | None, Floats] = None, np.empty(0)
 
     @classmethod
-    def of_intercepts(cls, objective: Objective) -> "Design":
+    def of_intercepts(cls, objective: Objective) -> Design:
         n_outputs, n_rows = objective.targets.shape
         ones: Floats = np.ones(n_rows, column_type(objective))
         return cls([ones] * n_outputs, np.arange(n_outputs), np.full(n_outputs, _INTERCEPT_RIDGE))
 
-    def widened(self, columns: list[Floats], outputs: list[int], ridge: float) -> "Design":
+    def widened(self, columns: list[Floats], outputs: list[int], ridge: float) -> Design:
         return Design(
             self.columns + columns,
             np.append(self.outputs, np.array(outputs, np.intp)),

@@ -74,7 +74,7 @@ class ActiveSet:
         coming, going = divmod(move, len(self._own) + 1)
         self.room -= int(self._growth[coming, going])
         if going < len(self._own):
-            self.kept.remove(self._own[going])
+            self.kept.remove(int(self._own[going]))
         if coming < len(self._candidates):
             self.kept.append(int(self._candidates[coming]))
             self._is_free[self._candidates[coming]] = False

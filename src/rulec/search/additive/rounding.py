@@ -41,15 +41,15 @@ def rounded(
     units = scale / np.array([use.term.deviation for use in uses])
     decimals: dict[int, int] = {}
     for _, own in tables:
-        slack = min(
-            np.median(2 * slacks[own] * units[own]),
+        slack: float = min(
+            float(np.median(2 * slacks[own] * units[own])),
             _MOST_CHANGE * np.abs(weights[own] * units[own]).max(),
         )
         decimals |= dict.fromkeys(own, -math.floor(math.log10(slack or 1)))
     short = []
     intercepts = np.full(n_outputs, centre, np.float64)
     for index, (term, output) in enumerate(uses):
-        weight, unit, slack = float(weights[index]), float(units[index]), slacks[index]
+        weight, unit, slack = float(weights[index]), float(units[index]), float(slacks[index])
         if term.sign and weight * signs[index] <= 0:  # Making up for others must not turn it.
             short.append(0.0)
         elif index in decimals:
@@ -69,7 +69,7 @@ def rounded(
     if n_outputs > 1:  # Only differences matter, so one intercept can be zero.
         intercepts -= intercepts[np.argmax([len(each) for each in terms])]
     slacks = np.minimum(np.sqrt(2 * allowed / hessian.diagonal()[n_terms:]), 0.03) * scale
-    return list(map(Sum, map(shortest_near, intercepts, slacks), terms))
+    return list(map(Sum, map(shortest_near, intercepts, slacks, strict=True), terms, strict=True))
 
 
 def untied(sums: list[Sum], rows: Scorer) -> list[Sum]:

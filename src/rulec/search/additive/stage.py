@@ -67,4 +67,4 @@ class Scorer:
         if self.limits is None:
             return scores
         low, high = self.objective.loss.scores_of(np.array([self.limits]))[0]
-        return np.clip(scores, low, high)
+        return scores.clip(low, high, out=scores)

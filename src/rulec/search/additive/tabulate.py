@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     knots: tuple[float, ...]
 
     @classmethod
-    def of(cls, pieces: Sequence[Piece], values: Floats) -> "Layout":
+    def of(cls, pieces: Sequence[Piece], values: Floats) -> Layout:
         """`values` are the operand's."""
         kind, (first, *_) = kind_of(pieces), pieces
         low, high = float(values.min()), float(values.max())

@@ -46,7 +46,7 @@ class Term:
     """Whether it is from the user's own starting rule, and so need not be plain."""
 
     @cached_property
-    def bare(self) -> "Term":
+    def bare(self) -> Term:
         """Without its values, for a record that outlives it."""
         return replace(self, values=np.empty(0))
 
@@ -138,8 +138,8 @@ class TermBuilder:
         ):
             if node not in self._ranges:
                 values = self.evaluate(node)
-                self._ranges[node] = np.fmin.reduce(values), np.fmax.reduce(values)
-            low, high = map(float, self._ranges[node])
+                self._ranges[node] = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+            low, high = self._ranges[node]
             leaf = named(str(len(leaves))) if node.args else node
             leaves[leaf] = low - margin * (high - low), high + margin * (high - low)
             root = replaced(root, node, leaf) if node.args else root

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -18,7 +17,6 @@ from rulec.search.stats.slopes import Slopes
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 
-T = TypeVar("T")
 _BLOCK_CELLS = 1 << 20  # Rows by terms, at once on each thread.
 _LEAST_BLOCK_ROWS = 8192
 
@@ -48,7 +46,7 @@ class WholeTable:
             weights[rows] = 0
         return replace(whole, weights=weights)
 
-    def _in_blocks(self, stage: Stage, result: Callable[[Design, Slopes], T]) -> list[T]:
+    def _in_blocks[T](self, stage: Stage, result: Callable[[Design, Slopes], T]) -> list[T]:
         data, size = self.data, max(_BLOCK_CELLS // len(stage.weights), _LEAST_BLOCK_ROWS)
 
         def block(start: int) -> T:

@@ -28,7 +28,7 @@ class Clause(NamedTuple):
     conditions: tuple[Condition, ...]
     answer: int
 
-    def tightened(self) -> "Clause":
+    def tightened(self) -> Clause:
         """With one range for each column, in the table's order."""
         ranges: dict[int, Range] = {}
         for column, low, high in (each for each in self.conditions if isinstance(each, Range)):

@@ -20,7 +20,7 @@ from rulec.search.run import Run
 from rulec.table.dataset import Dataset
 
 _BATCH = 4096
-Key = tuple[tuple[tuple[int, int], ...], int]
+type Key = tuple[tuple[tuple[int, int], ...], int]
 """A rule: its (attribute, level) pairs in order, and its class."""
 
 

@@ -164,7 +164,7 @@ class Evolution:
                 monitor.checkpoints.offer(name, schedules, is_last=is_over)
             self._show(schedules)
         islands = [each.island for each in schedules]
-        self.is_solved |= any(map(solves, range(len(islands)), islands))
+        self.is_solved |= any(map(solves, range(len(islands)), islands, strict=True))
         self.evaluations += sum(island.evaluations for island in islands)
         self.generations += max(each.generations for each in schedules)
         rows = zip_longest(*(island.log for island in islands))

@@ -51,10 +51,10 @@ class Population(NamedTuple):
     misses: Array
     """A bit for each row, where wrong classes are counted."""
 
-    def rows(self, rows: Array | slice) -> "Population":
+    def rows(self, rows: Array | slice) -> Population:
         return Population(self.genomes[rows], self.reports[rows], self.misses[rows])
 
-    def plus(self, other: "Population") -> "Population":
+    def plus(self, other: Population) -> Population:
         return Population(
             Genomes.joined([self.genomes, other.genomes]),
             np.concatenate([self.reports, other.reports]),
@@ -219,7 +219,8 @@ class Island:
         """Equal for the many spellings of one rule."""
         reports = population.reports
         if self.counts_misses:
-            return population.misses @ self._mixers
+            mixed: Array = population.misses @ self._mixers
+            return mixed
         if not self.reading.is_smooth:
             return reports["shape"]
         levels: Array = np.log(reports["loss"] + self.penalty.floor).round(

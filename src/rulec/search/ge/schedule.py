@@ -26,7 +26,7 @@ class Effort(NamedTuple):
     generations: float = inf
 
     @classmethod
-    def of(cls, options: Options, monitor: Monitor) -> "Effort":
+    def of(cls, options: Options, monitor: Monitor) -> Effort:
         now, seconds = time.monotonic(), inf if options.time_limit is None else options.time_limit
         seconds = min(seconds, monitor.deadline - now)
         seconds -= min(np.clip(_FINISHING_SHARE * seconds, *_FINISHING_SECONDS), seconds / 2)
@@ -44,12 +44,12 @@ class Effort(NamedTuple):
     def is_spent(self) -> bool:
         return time.monotonic() >= self.deadline or min(self.evaluations, self.generations) <= 1
 
-    def share(self, share: float) -> "Effort":
+    def share(self, share: float) -> Effort:
         now = time.monotonic()
         counts = (count if count == inf else ceil(share * count) for count in self[1:])
         return Effort(now + share * (self.deadline - now), *counts)
 
-    def less(self, evaluations: float, generations: float) -> "Effort":
+    def less(self, evaluations: float, generations: float) -> Effort:
         left = self.evaluations - evaluations, self.generations - generations
         return Effort(self.deadline, *(max(count, 1) for count in left))
 
@@ -82,7 +82,7 @@ class Schedule:
         is_spent = self.island.evaluations >= self.island.most_evaluations
         return self.has_given_up or is_spent or self.generations >= self.most_generations
 
-    def advanced(self, generations: int, monitor: Monitor) -> "Schedule":
+    def advanced(self, generations: int, monitor: Monitor) -> Schedule:
         """The first generation is made however late it is."""
         for _ in range(generations):
             if self.is_over or (self.generations and monitor.should_stop()):

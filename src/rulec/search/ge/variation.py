@@ -25,7 +25,7 @@ class Rates(NamedTuple):
     mutation: float
 
     @classmethod
-    def of(cls, options: Options) -> "Rates":
+    def of(cls, options: Options) -> Rates:
         crossover, mutation = options.crossover_rate, options.mutation_rate
         if crossover is None:
             crossover = _CROSSOVER_RATE if mutation is None else 1 - mutation

@@ -55,7 +55,7 @@ class Brood(NamedTuple):
         rivals: int,
         rate: float,
         limit: int,
-    ) -> "Brood":
+    ) -> Brood:
         population, length = shape
         step = np.repeat(np.array([0, FULL_CODON - 1], np.uint16), length)
         tails = np.ndarray((length, length), np.uint16, step, 2, (2, 2))

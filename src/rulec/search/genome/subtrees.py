@@ -26,7 +26,7 @@ class Derivations:
     """The codon after the subtree that each codon begins."""
 
     @classmethod
-    def of(cls, genomes: Genomes, kernel: Kernel, budget: int = 0) -> "Derivations":
+    def of(cls, genomes: Genomes, kernel: Kernel, budget: int = 0) -> Derivations:
         reports, trace = kernel.map(genomes, budget)
         trace = trace[..., : max(int(reports["used"].max(initial=0)), 1)]
         trace[reports["used"] == 0] = -1
@@ -35,7 +35,7 @@ class Derivations:
     def __len__(self) -> int:
         return len(self.reports)
 
-    def lengthened(self, length: int) -> "Derivations":
+    def lengthened(self, length: int) -> Derivations:
         return replace(self, genomes=self.genomes.lengthened(length))
 
     @cached_property

@@ -33,14 +33,14 @@ class Dependence(NamedTuple):
     of_columns: float
 
     @classmethod
-    def of(cls, data: Dataset, batches: Array) -> "Dependence":
+    def of(cls, data: Dataset, batches: Array) -> Dependence:
         """`batches` are those of the whole table, which `data` may be a sample of."""
         classes = data.target if data.n_classes else np.zeros(len(data), np.intp)
         columns = (residual_ranks(data.columns[c], classes) for c in some_columns(data))
         ratios = [_variance_ratio(column[None], batches[data.ids]) for column in columns]
         return cls(batches, float(np.median(ratios)))
 
-    def among(self, rows: Dataset) -> "Dependence":
+    def among(self, rows: Dataset) -> Dependence:
         return self._replace(batches=self.batches[rows.ids])
 
     def design_effect(self, residuals: Floats) -> float:

@@ -27,7 +27,7 @@ class Detector(NamedTuple):
     """The share of the other classes' rows that may be taken for positive."""
 
     @classmethod
-    def of(cls, data: Dataset, options: Options) -> "Detector | None":
+    def of(cls, data: Dataset, options: Options) -> Detector | None:
         if options.recall is None and options.false_alarms is None:
             return None
         signature, wanted = data.signature, options.positive
@@ -56,7 +56,8 @@ class Detector(NamedTuple):
             share = _EVEN_AIM / max(1 - self.recall, _EVEN_AIM)
         if (factor := share * (data.class_weights.sum() - own) / own) <= 1:
             return None
-        return np.where(np.arange(data.n_classes) == self.positive, factor, 1)
+        factors: Floats = np.where(np.arange(data.n_classes) == self.positive, factor, 1)
+        return factors
 
     def _others(self, outputs: Floats) -> Floats:
         return np.where(np.arange(len(outputs))[:, None] == self.positive, -np.inf, outputs)
@@ -78,7 +79,7 @@ class Detector(NamedTuple):
         else:
             assert self.false_alarms is not None
             last = alarms.searchsorted(self.false_alarms + 1e-9)
-        return float(margins[order[min(last, len(order) - 1)]])
+        return float(margins[order[min(int(last), len(order) - 1)]])
 
     def _threshold(self, margins: Floats, limit: float) -> float:
         """A short number just on the safe side of the limit, and clear of every margin."""

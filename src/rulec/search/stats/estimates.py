@@ -14,7 +14,7 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
-    def raised(self, amount: float, most: float = math.inf) -> "Estimate":
+    def raised(self, amount: float, most: float = math.inf) -> Estimate:
         return Estimate(*(min(each + amount, most) for each in self))
 
 

@@ -96,7 +96,7 @@ def _sides(pair: Any, n_rows: int) -> Array:
     sides = np.zeros((2, n_rows), bool)
     try:
         sides[0, pair[0]] = sides[1, pair[1]] = True
-    except (IndexError, TypeError):
+    except IndexError, TypeError:
         raise RulecError("cv must give pairs of arrays of row numbers, within X") from None
     return sides
 

@@ -91,7 +91,7 @@ class Loss(ABC):
         """With the curvature that best foretells what a new term would save."""
         return slopes
 
-    def for_student(self) -> "Loss":
+    def for_student(self) -> Loss:
         """The loss for following a teacher, whose answers hold no noise."""
         return self
 

@@ -1,7 +1,7 @@
 """Newton's method, and the kinds of step that it can take."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,12 +17,11 @@ class Point(Protocol):
     def loss(self) -> float: ...
 
 
-P = TypeVar("P", bound=Point)
-Steps = Callable[[Floats, Floats, Floats], Iterable[Floats]]
+type Steps = Callable[[Floats, Floats, Floats], Iterable[Floats]]
 """From the Hessian, the gradient and the weights: the steps to try, the boldest first."""
 
 
-def minimise(
+def minimise[P: Point](
     start: P,
     evaluate: Callable[[Floats], P],
     derivatives: Callable[[P], tuple[Floats, Floats]],
@@ -103,7 +102,7 @@ def damped_step(hessians: Array, gradients: Array, damping: ArrayLike) -> Floats
     curvatures = hessians.diagonal(axis1=-2, axis2=-1)
     scales = (curvatures > least) / np.sqrt(np.maximum(curvatures, least))
     scaled = (hessians * scales[..., None, :] * scales[..., None]).clip(-1, 1)
-    scaled += np.multiply.outer(damping, np.eye(hessians.shape[-1]))
+    scaled += np.asarray(damping)[..., None, None] * np.eye(hessians.shape[-1])
     right = np.nan_to_num(gradients, posinf=0, neginf=0) * scales
     step: Floats = -np.linalg.solve(scaled, right[..., None])[..., 0] * scales
     return step

@@ -20,7 +20,7 @@ class Objective(NamedTuple):
     """How many rows are worth one independent row. The weights are divided by it."""
 
     @classmethod
-    def of(cls, loss: Loss, data: Dataset) -> "Objective":
+    def of(cls, loss: Loss, data: Dataset) -> Objective:
         return cls(loss, loss.targets(data.target), data.weights)
 
     def evaluate(self, scores: Floats, rows: slice = slice(None)) -> tuple[float, Slopes]:
@@ -38,14 +38,14 @@ class Objective(NamedTuple):
         mean = np.average(self.errors(scores), weights=self.weights)
         return float(self.loss.as_variance(np.array(mean))) + 1e-300
 
-    def discounted(self, design_effect: float) -> "Objective":
+    def discounted(self, design_effect: float) -> Objective:
         weights = self.weights * (self.design_effect / design_effect)
         return self._replace(weights=weights, design_effect=design_effect)
 
-    def with_noise(self, noise: float) -> "Objective":
+    def with_noise(self, noise: float) -> Objective:
         return self._replace(loss=replace(self.loss, noise=max(noise, self.loss.least_noise)))
 
-    def with_noise_of(self, scores: Floats, n_fitted: int = 0) -> "Objective":
+    def with_noise_of(self, scores: Floats, n_fitted: int = 0) -> Objective:
         """Scaled to the errors of these scores, which `n_fitted` weights have flattered."""
         if not self.loss.has_noise:
             return self

@@ -128,7 +128,7 @@ class Curve:
         margin = _OVERFIT_STANDARD_ERRORS * self.units.standard_error(gaps)[0]
         return not self.chosen or bool(self.units.mean(gaps) > margin)
 
-    def of_law(self, most_error: float = NEARLY_EXACT) -> "Curve | None":
+    def of_law(self, most_error: float = NEARLY_EXACT) -> Curve | None:
         """The curve that speaks for an exact law, if any fold has found one. That fold outweighs
         all that have not."""
         alone = [Curve([trial], self.penalty, self.sizes[-1]) for trial in self.trials]
@@ -156,7 +156,8 @@ class Curve:
         if len(lengths) >= _LEAST_PARTS:
             return np.arange(len(lengths)).repeat(lengths)
         clusters = np.arange(sum(lengths)) if self.units.clusters is None else self.units.clusters
-        return np.unique(clusters, return_inverse=True)[1] % (_LEAST_PARTS + 1)
+        parts: Array = np.unique(clusters, return_inverse=True)[1] % (_LEAST_PARTS + 1)
+        return parts
 
     def cross_fitted(self) -> Array:
         """For each held-out row, a size that was chosen without it. A constant has had no luck."""

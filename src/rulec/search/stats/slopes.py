@@ -18,7 +18,7 @@ class Slopes(NamedTuple):
     def curvature(self) -> Floats:
         return self.diagonal if self.coupling is None else self.diagonal - self.coupling**2
 
-    def on(self, rows: Array, factors: Floats) -> "Slopes":
+    def on(self, rows: Array, factors: Floats) -> Slopes:
         """For a sample of the rows, each standing for `factors` of them."""
         coupling = None if self.coupling is None else self.coupling[:, rows] * np.sqrt(factors)
         return Slopes(self.gradient[:, rows] * factors, self.diagonal[:, rows] * factors, coupling)
@@ -34,12 +34,14 @@ class Slopes(NamedTuple):
 
     def hessian(self, columns: Floats, outputs: Array) -> Floats:
         """By the weights of `columns`, each of which adds to one output."""
+        hessian: Floats
         if self.coupling is None:
             rooted = columns * np.sqrt(self.diagonal)
-            return rooted @ rooted.T
+            hessian = rooted @ rooted.T
+            return hessian
         coupled = self.coupling[outputs]
         coupled *= columns
-        hessian: Floats = coupled @ coupled.T
+        hessian = coupled @ coupled.T
         hessian *= -1
         for output, diagonal in enumerate(self.diagonal):
             own = np.flatnonzero(outputs == output)

@@ -93,7 +93,7 @@ class RecordFolds:
         masks: Sequence[tuple[Array, Array]],
         clusters: Array | None,
         description: str,
-    ) -> "RecordFolds":
+    ) -> RecordFolds:
         """Copies of a row go wherever the first of them does. No window that overlaps a held one
         is trained on."""
         ids, first = data.records.ids, data.records.first_copies()

@@ -51,7 +51,7 @@ class Trial:
         self.losses.append(np.fmin(losses, _WORST))
         self.errors.append(predictions.errors())
 
-    def copy(self) -> "Trial":
+    def copy(self) -> Trial:
         own = copy(self)
         vars(own).update({k: list(v) for k, v in vars(self).items() if isinstance(v, list)})
         return own
@@ -59,7 +59,7 @@ class Trial:
     @classmethod
     def of_rules(
         cls, rules: Sequence[Rule], split: Split, loss: Loss, sizes: Sequence[int] = ()
-    ) -> "Trial":
+    ) -> Trial:
         trial, sample = cls(split.held, split.clusters, loss), capped(split.train, _SHARE_ROWS)
         for rule, size in zip(rules, sizes or [rule.size for rule in rules], strict=True):
             rule = with_shares(rule, sample)

@@ -20,7 +20,7 @@ class Blend(NamedTuple):
         """`answers` are models by scores by rows."""
         return np.tensordot(self.shares, answers, 1) + self.intercepts[:, None]
 
-    def shrunk(self, factor: float, answers: Floats) -> "Blend":
+    def shrunk(self, factor: float, answers: Floats) -> Blend:
         level = self.shares @ answers.mean(axis=2)
         return Blend(factor * self.shares, self.intercepts + (1 - factor) * level)
 

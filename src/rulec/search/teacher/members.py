@@ -20,7 +20,7 @@ class Member(NamedTuple):
     scores: Callable[[Dataset], Floats]
 
 
-Similarity = Callable[[Array, Array], Array]
+type Similarity = Callable[[Array, Array], Array]
 
 
 def _linear(a: Array, b: Array) -> Array:
@@ -29,7 +29,8 @@ def _linear(a: Array, b: Array) -> Array:
 
 
 def _laplace(a: Array, b: Array) -> Array:
-    return np.exp(np.sqrt(squared_distances(a, b)) / np.float32(-1.5))
+    similarities: Array = np.exp(np.sqrt(squared_distances(a, b)) / np.float32(-1.5))
+    return similarities
 
 
 def _gaussian(width: float) -> Similarity:
@@ -91,7 +92,8 @@ class KernelModel:
         for duals in self.duals:
             slopes = pull @ (duals[:, None] * points) - (pull @ duals)[:, None] * points
             steepness += (slopes**2).mean(axis=0)
-        return np.sqrt(steepness / (steepness.max() or 1)) + 1e-6
+        relevance: Floats = np.sqrt(steepness / (steepness.max() or 1)) + 1e-6
+        return relevance
 
 
 def kernel_models(

@@ -55,7 +55,7 @@ class Assembler(NamedTuple):
                 list(range(len(units))),
                 [named(f"{letter}{n + 1}") for n in range(len(units))],
             )
-            steps += map(Step, (name.name for name in names), units)
+            steps += map(Step, (name.name for name in names), units, strict=True)
         steps += self._scores(network, operands, member, order, names)
         n_classes = len(self.signature.classes)
         if n_classes:

@@ -27,13 +27,13 @@ class Rows:
         self.shares = data.weights.cumsum() / data.weights.sum()
         self._values: dict[tuple[Node, ...], Array] = {}
 
-    def joined(self, more: Dataset, targets: Array) -> "Rows":
+    def joined(self, more: Dataset, targets: Array) -> Rows:
         """With more rows, each of which weighs about as much as one of these."""
         arrays = ("target", "counts", "weights", "ids")
         own: dict[str, Any] = {
             name: np.append(getattr(self.data, name), getattr(more, name)) for name in arrays
         }
-        columns = list(map(np.append, self.data.columns, more.columns))
+        columns = list(map(np.append, self.data.columns, more.columns, strict=True))
         return Rows(
             replace(self.data, columns=columns, **own), np.hstack([self.targets.T, targets])
         )

@@ -16,7 +16,7 @@ _SPARE_SHARE = 0.08
 """Of the budget, which a second point leaves free for the scales of `--like` and `--input`."""
 _MOST_SHRINKINGS = 6
 
-Finished = tuple[Trained, Rule]
+type Finished = tuple[Trained, Rule]
 
 
 def _within_budget(

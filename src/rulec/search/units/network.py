@@ -71,7 +71,7 @@ class Network:
         term_weights: Array,
         routes: Array,
         rng: Generator,
-    ) -> "Network":
+    ) -> Network:
         """`widths` begin with the number of inputs."""
         (members, n_scores, n_terms), layers = routes.shape, []
         for shape, fan, width in zip([*shapes, SUM], widths, [*widths[1:], n_scores], strict=True):
@@ -82,7 +82,7 @@ class Network:
         layers[-1].weights *= 0.1 if n_terms else 1  # The terms are already near the answer.
         return cls(layers, np.tile(np.arange(widths[0]), (members, 1)), term_weights.copy(), routes)
 
-    def copy(self) -> "Network":
+    def copy(self) -> Network:
         layers = [Layer(a.shape, a.weights.copy(), a.constants.copy()) for a in self.layers]
         return replace(self, layers=layers, term_weights=self.term_weights.copy())
 

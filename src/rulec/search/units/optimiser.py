@@ -19,7 +19,8 @@ class Optimiser:
         members, *sides = like.shape
         self.mean, self.variance = np.zeros_like(like), np.zeros_like(like)
         self.covariances = [np.zeros((members, side, side), np.float32) for side in sides]
-        self.left, self.right = (np.eye(side, dtype=np.float32) for side in sides)
+        bases: list[Array] = [np.eye(side, dtype=np.float32) for side in sides]
+        self.left, self.right = bases
         self.count = self.next_basis = 0
 
     def _renew_bases(self) -> None:

@@ -28,7 +28,7 @@ class Terms(NamedTuple):
     each: Sequence[Term] = ()
 
     @classmethod
-    def of(cls, rule: Rule, data: Dataset) -> "Terms":
+    def of(cls, rule: Rule, data: Dataset) -> Terms:
         terms = []
         for output, parts in enumerate(() if rule.functions else summands(rule).values()):
             parts = [part for part in parts if columns_in([part.whole])]
@@ -52,7 +52,7 @@ class Outputs(NamedTuple):
     unit: float
 
     @classmethod
-    def of(cls, loss: Loss, n_classes: int) -> "Outputs":
+    def of(cls, loss: Loss, n_classes: int) -> Outputs:
         if not n_classes:
             return cls([0], [loss.centre], loss.unit)  # type: ignore[attr-defined]
         count = n_classes if n_classes > 2 else 1

@@ -21,7 +21,7 @@ from rulec.rule.rule import VALUE, Rule, Step
 from rulec.rule.simplify import inlined
 
 _SAMPLES = 200
-Values = dict[Node, Any]
+type Values = dict[Node, Any]
 
 
 def _value(node: Node, values: Values) -> Any:

@@ -23,7 +23,7 @@ _LEAST_WIDTH = 2
 _NARROWING = 0.5  # Of a second layer. Equal layers spend most of their weights between them.
 _NODES_PER_WEIGHT, _NODES_PER_VALUE = 4, 8
 
-Miniature = Callable[[Structure, list[int]], Rule]
+type Miniature = Callable[[Structure, list[int]], Rule]
 
 
 def layer_widths(n_inputs: int, width: int, depth: int) -> list[int]:

@@ -33,7 +33,7 @@ class Structure(NamedTuple):
     plain: int = 0
     """Which of the plain rules stands beside it; 0 for none."""
 
-    def crossed(self, parent: "Structure", other: "Structure") -> "Structure":
+    def crossed(self, parent: Structure, other: Structure) -> Structure:
         """With every gene in which the other differs from their parent, unless this one does."""
         genes = zip(self, parent, other, strict=True)
         own: list[Any] = [mine if mine != base else theirs for mine, base, theirs in genes]

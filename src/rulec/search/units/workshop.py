@@ -173,7 +173,7 @@ class Workshop:
         self, structure: Structure, network: Network, widths: list[int], steps: int, rng: Generator
     ) -> Trained:
         trainer, exact = self._trainer(structure, len(network.inputs), rng), network.copy()
-        widths = list(map(min, widths, network.widths))
+        widths = list(map(min, widths, network.widths, strict=True))
         trainer.prune(exact, widths, int(_PRUNING_STEPS * steps))
         rounding = int(_ROUNDING_STEPS[structure.bits] * steps)
         network = trainer.quantised(exact, structure.bits, rounding)

@@ -24,8 +24,8 @@ _CHILDREN_SHARE = 0.25  # Of the population, in each generation.
 _PROGRESS = 1.05  # Of the best candidate's worth, for another generation to be bred.
 _MOST_GENERATIONS = 10
 
-Gains = Callable[[Array], Floats]
-Worth = Callable[[Term, float], float]
+type Gains = Callable[[Array], Floats]
+type Worth = Callable[[Term, float], float]
 """From a term and its gain: what is left of that once it is paid for."""
 
 

@@ -86,7 +86,8 @@ class Examples:
         (whole, exponent, offset), reach = self.lowerer.lowered(node)
         (steps,) = values_of([whole], self._samples.__getitem__)
         own = steps.reshape(-1, self.window.length)[:, reach:] if steps.ndim else steps
-        return np.ldexp(own.ravel(), exponent) + offset
+        values: Floats = np.ldexp(own.ravel(), exponent) + offset
+        return values
 
     def level(self, node: Node, share: float) -> tuple[float, float]:
         """The value that this share of a signal or a feature lies below; and how they spread."""

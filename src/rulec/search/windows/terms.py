@@ -46,10 +46,10 @@ class Pool(NamedTuple):
     values: Array
     """Terms by rows, standardised, in single precision."""
 
-    def rows(self, rows: Array) -> "Pool":
+    def rows(self, rows: Array) -> Pool:
         return Pool([self.terms[row] for row in rows], self.codons[rows], self.values[rows])
 
-    def joined(self, *others: "Pool") -> "Pool":
+    def joined(self, *others: Pool) -> Pool:
         terms, codons, values = zip(self, *others, strict=True)
         return Pool([term for own in terms for term in own], np.vstack(codons), np.vstack(values))
 
