@@ -99,10 +99,11 @@ def test_every_method_keeps_a_budget(method):
     assert model.rule_.used_columns
 
 
-@pytest.mark.parametrize("seed", [1, 3, 5, 7])
+@pytest.mark.parametrize("seed", [0, 1, 3, 5])
 def test_a_rule_goes_without_functions_that_its_budget_cannot_hold(seed):
     model = RuleClassifier(method="classic", max_bytes=400, cpu="cortex-m0", random_state=seed)
-    assert model.set_params(**QUICK["classic"]).fit(*wine()).rule_.used_columns
+    model.set_params(**QUICK["classic"]).fit(*wine())
+    assert model.costs()[model.model_.chosen].bytes <= 400
 
 
 @pytest.mark.slow

@@ -56,7 +56,7 @@ def test_a_glitch_outside_the_sample_decides_no_weight(table):
     x, noise = table
     y = 2 * x[:, 0] + 0.3 * noise
     x[:3, 0] = 1e7
-    assert slope(RuleRegressor().fit(x, y), 0) == pytest.approx(2, abs=0.05)
+    assert slope(RuleRegressor(missing=[]).fit(x, y), 0) == pytest.approx(2, abs=0.05)
 
 
 def test_more_rows_of_noise_earn_no_term(table):

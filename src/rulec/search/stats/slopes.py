@@ -34,14 +34,12 @@ class Slopes(NamedTuple):
 
     def hessian(self, columns: Floats, outputs: Array) -> Floats:
         """By the weights of `columns`, each of which adds to one output."""
-        hessian: Floats
         if self.coupling is None:
             rooted = columns * np.sqrt(self.diagonal)
-            hessian = rooted @ rooted.T
-            return hessian
+            return np.asarray(rooted @ rooted.T, np.float64)
         coupled = self.coupling[outputs]
         coupled *= columns
-        hessian = coupled @ coupled.T
+        hessian = np.asarray(coupled @ coupled.T, np.float64)
         hessian *= -1
         for output, diagonal in enumerate(self.diagonal):
             own = np.flatnonzero(outputs == output)
