@@ -146,3 +146,18 @@ def test_scores_on_a_grid_are_nudged_though_no_row_ties():
     rows = Scorer(data, Objective.of(loss_for(data), data), (), None)
     assert untied([Sum(-2.5, [(0.5, feature(0))])], rows)[0].intercept == -2.4987
     assert untied([Sum(-2.5, [(0.5013, feature(0))])], rows)[0].intercept == -2.5
+
+
+def test_a_sum_that_grows_slowly_is_not_stopped_while_it_gains(monkeypatch):
+    monkeypatch.setattr("rulec.search.additive.growth._STEPS_PER_ROUND", 1)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 20))
+    y = x @ 0.85 ** np.arange(20) + 0.2 * rng.normal(size=4000)
+    assert (
+        len(
+            RuleRegressor(grammar="<t> ::= <numeric>", method="additive")
+            .fit(x, y)
+            .rule_.used_columns
+        )
+        == 20
+    )

@@ -88,6 +88,7 @@ class Growth:
         self.folds, self.penalty, self.most = folds, penalty, most
         self.slack = 12 + 3 * folds[0].stepwise.n_outputs + penalty.spare
         self.reach, self.share_done, self.is_done = self.slack, 0.0, False
+        self._last_best = 0
 
     @property
     def best_size(self) -> int:
@@ -110,7 +111,11 @@ class Growth:
         self.curve = Curve([fold.trial for fold in self.folds], self.penalty, self.most)
         enough = min(_PATIENCE * self.best_size + self.slack, self.most)
         self.share_done = min(self.reach / (enough + self.reach / 3), 1)
-        self.is_done = self.reach >= enough or all(f.stepwise.is_finished for f in self.folds)
+        # A round has few steps, so the sums may be far short of the reach, and still gaining.
+        is_short = max(max(fold.trial.sizes) for fold in self.folds) < enough < self.most
+        is_gaining, self._last_best = self.best_size > self._last_best, self.best_size
+        is_far_enough = self.reach >= enough and not (is_short and is_gaining)
+        self.is_done = is_far_enough or all(fold.stepwise.is_finished for fold in self.folds)
         self.reach += self.reach // 4 + 4
 
 
