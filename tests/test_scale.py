@@ -2,13 +2,17 @@
 
 import gzip
 import pickle
+import re
+import subprocess
+import sys
 import threading
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import QUICK, mixed, wine
+from helpers import QUICK, ROOT, mixed, wine
 from joblib import Parallel, delayed
 
 from rulec import RulecError, RuleClassifier, RuleRegressor
@@ -120,6 +124,22 @@ def test_an_extreme_beside_a_constant_is_the_general_one(name):
         quick = OPERATORS[name].numpy(values, np.asarray(constant))
         general = OPERATORS[name].numpy(values, np.full(len(values), constant))
         assert quick.tobytes() == general.tobytes()
+
+
+def test_a_clamp_between_constants_is_the_general_one():
+    values, clamp = np.tile([0.0, -0.0, 1, -1, 0.5, np.nan, np.inf, -np.inf], 9), OPERATORS["clamp"]
+    for ends in product(values[:8], repeat=2):
+        general = clamp([values, *(np.full(len(values), end) for end in ends)])
+        assert clamp([values, *ends]).tobytes() == general.tobytes()
+
+
+@pytest.mark.parametrize("command", [["show"], ["export", "-o", "rule"]])
+def test_opening_a_model_imports_no_slow_library(command, tmp_path):
+    arguments = ["-X", "importtime", "-m", "rulec", *command, ROOT / "tests/models/additive.json"]
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=tmp_path, capture_output=True, check=True
+    )
+    assert not re.search(rb"(?m)\| +(polars|sklearn|scipy)$", done.stderr)
 
 
 def test_a_large_fit_is_the_same_on_any_number_of_threads():

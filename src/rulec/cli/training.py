@@ -78,7 +78,7 @@ def load_data(path: str, given: dict[str, Any], options: Options | None = None) 
     """Read a table as the options of `table_options` ask, and say what was read."""
     from rulec.fitting import dataset_for
     from rulec.table.dataset import Selection, split_target
-    from rulec.table.folder import LABEL, labels_of, own_label
+    from rulec.table.file_labels import LABEL, labels_of, own_label
     from rulec.table.gaps import with_gap_codes
     from rulec.table.logs import Cutting, cut_for_fit
     from rulec.table.target import read_target, target_column

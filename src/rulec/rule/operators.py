@@ -69,9 +69,12 @@ def _extreme(beats: np.ufunc, pick: np.ufunc) -> Callable[[Any, Any], Any]:
 
 
 def _clamp(a: Any, b: Any, c: Any) -> Any:
-    if not np.ndim(b) and not np.ndim(c) and b < c and b and c:
-        return np.minimum(np.maximum(a, b), c)
-    return np.where(a < b, b, np.where(a > c, c, a))
+    if not np.ndim(a) or np.ndim(b) or np.ndim(c) or not b < c:
+        return np.where(a < b, b, np.where(a > c, c, a))
+    held = np.minimum(np.maximum(a, b), c)
+    if not (b and c):  # Beside a zero, those two may lose a zero's sign.
+        np.copyto(held, a, where=a == 0)
+    return held
 
 
 # fmt: off

@@ -13,7 +13,7 @@ from rulec.table.categories import as_text
 from rulec.table.clock import counts_time, durations_in, fitted_clock, follows_gap, stamps_of
 from rulec.table.columns import type_column
 from rulec.table.dataset import Selection
-from rulec.table.folder import labels_of
+from rulec.table.file_labels import labels_of
 from rulec.table.groups import group_codes, likely_groups
 from rulec.table.preparation import group_notice
 from rulec.table.schema import encode, known_target, positions

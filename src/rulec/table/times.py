@@ -5,7 +5,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError
@@ -61,6 +60,8 @@ class Moments(NamedTuple):
 
 def _read(table: Table, column: int, order: str) -> tuple[Moments, Array]:
     """Each row's moment, and whether its cell is neither that nor a gap."""
+    import polars as pl  # Slow to import, and a command that only opens a model never needs it.
+
     text = as_text(table, column)
     cells = pl.Series(text.levels, dtype=pl.String)
     hour, minute, second, half = cells.str.extract_groups(_CLOCK).struct.unnest()

@@ -15,6 +15,7 @@ from rulec.search.stats.objective import Objective
 from rulec.table.dataset import Dataset
 
 SAMPLE_ROWS = 2000
+_WILDEST = 1e12  # Deviations. A term is held there, so that no sum of terms overflows.
 
 
 class Stage(NamedTuple):
@@ -49,9 +50,11 @@ class Scorer:
 
     def _standard(self, term: Term) -> Floats:
         with np.errstate(all="ignore"):
-            values = (self.evaluate(term.node) - term.mean) * (1 / term.deviation)
-        values[np.isnan(values)] = 0
-        return values.clip(-1e12, 1e12, out=values).astype(column_type(self.objective), copy=False)
+            values = self.evaluate(term.node) - term.mean
+            values *= 1 / term.deviation
+        if not -_WILDEST <= values.min() <= values.max() <= _WILDEST:
+            np.nan_to_num(values, copy=False).clip(-_WILDEST, _WILDEST, out=values)
+        return values.astype(column_type(self.objective), copy=False)
 
     def design(self, stage: Stage) -> Design:
         known = self._values  # The last stage's, since the next shares most of its terms.

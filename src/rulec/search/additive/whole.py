@@ -17,7 +17,7 @@ from rulec.search.stats.slopes import Slopes
 from rulec.table.dataset import Dataset
 from rulec.threads import shared_map
 
-_BLOCK_CELLS = 1 << 20  # Rows by terms, at once on each thread.
+_BLOCK_CELLS = 1 << 21  # Rows by terms, at once on each thread.
 _LEAST_BLOCK_ROWS = 8192
 
 
