@@ -48,6 +48,7 @@ def test_examples_run(page, tmp_path):
     runners, ran = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}, 0
     # This environment stands in for the one that the README sets up, and is running its tests.
     text = re.sub(r"python3 -m venv .* && \.venv/bin/(pytest)?", "", page.read_text())
+    text = text.replace(".venv/bin/", "")
     for language, name, body in re.findall(r"(?ms)^```(\w+) ?(\S*)\n(.*?)^```", text):
         if name:
             (tmp_path / name).write_text(body)
