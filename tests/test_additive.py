@@ -153,11 +153,5 @@ def test_a_sum_that_grows_slowly_is_not_stopped_while_it_gains(monkeypatch):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(4000, 20))
     y = x @ 0.85 ** np.arange(20) + 0.2 * rng.normal(size=4000)
-    assert (
-        len(
-            RuleRegressor(grammar="<t> ::= <numeric>", method="additive")
-            .fit(x, y)
-            .rule_.used_columns
-        )
-        == 20
-    )
+    model = RuleRegressor(grammar="<t> ::= <numeric>", method="additive").fit(x, y)
+    assert len(model.rule_.used_columns) == 20

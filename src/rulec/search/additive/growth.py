@@ -109,11 +109,12 @@ class Growth:
         jobs = [partial(fold.grow, min(self.reach, self.most), monitor) for fold in self.folds]
         self.folds = list(monitor.gather(jobs, prefer="turns"))
         self.curve = Curve([fold.trial for fold in self.folds], self.penalty, self.most)
-        enough = min(_PATIENCE * self.best_size + self.slack, self.most)
+        best = self.best_size
+        enough = min(_PATIENCE * best + self.slack, self.most)
         self.share_done = min(self.reach / (enough + self.reach / 3), 1)
         # A round has few steps, so the sums may be far short of the reach, and still gaining.
         is_short = max(max(fold.trial.sizes) for fold in self.folds) < enough < self.most
-        is_gaining, self._last_best = self.best_size > self._last_best, self.best_size
+        is_gaining, self._last_best = best > self._last_best, best
         is_far_enough = self.reach >= enough and not (is_short and is_gaining)
         self.is_done = is_far_enough or all(fold.stepwise.is_finished for fold in self.folds)
         self.reach += self.reach // 4 + 4
