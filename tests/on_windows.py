@@ -15,7 +15,7 @@ from helpers import QUICK, WINE, wine
 from sklearn.model_selection import cross_val_score
 
 from rulec import RuleClassifier, load
-from rulec.native.cache import cache_folder
+from rulec.cache import cache_folder
 from rulec.native.compiler import TemporaryLibrary
 
 RULEC = [sys.executable, "-m", "rulec"]

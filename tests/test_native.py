@@ -13,7 +13,7 @@ import pytest
 from helpers import ROOT, WINE, wine
 
 from rulec import RulecError, RuleClassifier
-from rulec.native.cache import cache_folder
+from rulec.cache import cache_folder
 from rulec.native.compiler import cached_library
 
 SOURCE = "int answer(void) { return 42; }"
@@ -63,7 +63,7 @@ def test_the_kernel_is_clean_under_sanitizers(cache):
     script = """
 import numpy as np
 from helpers import dataset, kernel_for
-from rulec.native.kernel import Genomes
+from rulec.native.kernel import Genomes, blank_trace
 
 rng = np.random.default_rng(0)
 data = dataset(rng.normal(size=(530, 3)), rng.normal(size=530))
@@ -76,7 +76,7 @@ for extra in ("<feature> | <d>.<d>", "<e> * (<e>) | ((((((((<e>)))))))) | <e> + 
         stored = None if kernel.passes else np.full(codons.shape, np.nan, "f4")
         for task in ("score", "values", "normal_equations", "decode", "map"):
             getattr(kernel, task)(Genomes(codons, stored))
-        kernel.values(Genomes(codons, stored), standardised=True)
+        kernel.standardised(Genomes(codons, stored), blank_trace(codons))
 """
     settings = {"CC": "cc -fsanitize=address,undefined -fno-sanitize-recover=all"}
     settings |= {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}

@@ -8,7 +8,7 @@ from helpers import QUICK, WINE, dataset, wine
 
 from rulec import load
 from rulec.fitting import fit
-from rulec.native.cache import cache_folder
+from rulec.cache import cache_folder
 from rulec.options import Options
 from rulec.search.run import Monitor
 

@@ -1,14 +1,25 @@
 """Renders the files in templates/."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from textwrap import fill
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
+from rulec.cache import cache_folder
 from rulec.files import shipped
 
 _WIDTH = 100
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Compiling the templates anew would take a tenth of a small fit."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):  # A full disk is no reason to fail.
+            super().dump_bytecode(bucket)
 
 
 @cache
@@ -20,7 +31,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
-        optimized=False,  # Optimising a template takes longer than rendering it.
+        bytecode_cache=_CompiledTemplates(str(cache_folder()), "%s.template"),
     )
 
 

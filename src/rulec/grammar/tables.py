@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 
 import numpy as np
 
@@ -236,7 +236,8 @@ def build_tables(grammar: BoundGrammar) -> Tables:
         for index, production in enumerate(alternatives, packer.symbols[symbol][0]):
             groups[tuple(production.symbols) or index].append(index)
         for group in groups.values():
-            twins[group] = np.roll(group, -1)
+            for index, twin in pairwise([*group, group[0]]):
+                twins[index] = twin
     return Tables(
         np.array(packer.symbols, SYMBOL),
         np.array(packer.productions, PRODUCTION),

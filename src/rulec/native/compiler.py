@@ -19,7 +19,7 @@ from typing import Any
 from cffi import FFI
 
 from rulec.errors import RulecError
-from rulec.native.cache import cache_folder
+from rulec.cache import cache_folder
 
 _TUNED = ("-O2", "-ftree-vectorize", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math")
 _ZIG = (sys.executable, "-m", "ziglang", "cc")

@@ -46,7 +46,6 @@ _INSTRUCTION = np.dtype(
 )
 _FFI: Any = FFI()
 _FFI.cdef(render("kernel.h"))
-_TABLE_FIELDS = ("symbols", "productions", "tokens")
 _ROW_FIELDS = ("inputs", "quantiles", "weights", "target", "low", "high", "bits")
 _LEAST_SHARE = 20_000  # Codons and rows. Waking a thread for fewer costs more than it saves.
 
@@ -102,7 +101,7 @@ class Rows:
 
     def pad(self, values: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.resize(values.astype(np.float32), self.padded)
+            return np.resize(values.astype(np.float32, copy=False), self.padded)
 
     def set_input(self, index: int, values: Array) -> None:
         self.inputs[index] = self.pad(values)
@@ -161,6 +160,12 @@ def _point(job: Any, arrays: dict[str, Array | None]) -> None:
         setattr(job, name, _FFI.cast("void *", pointer))
 
 
+def blank_trace(codons: Array) -> Array:
+    """For the mapper to give each codon its symbol and the end of its subtree. Both stay -1 for a
+    codon that it does not use."""
+    return np.full((len(codons), 2, codons.shape[1]), -1, np.int32)
+
+
 class Kernel:
     """A library at work on one set of rows. Several threads may call it at once."""
 
@@ -172,7 +177,8 @@ class Kernel:
         self._scores: Array | None = None
         self._idle_scratch: list[Array] = []
         self._job = job = _FFI.new("Job *")
-        _point(job, {name: getattr(self.tables, name) for name in _TABLE_FIELDS})
+        self._productions = (tables := self.tables).productions.copy()
+        _point(job, {"symbols": tables.symbols, "productions": self._productions, "tokens": tables.tokens})
         _point(job, {name: getattr(rows, name) for name in _ROW_FIELDS})
         job.stride = job.rows = rows.padded
         job.cutoff = np.inf
@@ -193,6 +199,13 @@ class Kernel:
         """Score each distinct program once, in a table of fixed size."""
         self._scores = np.zeros(2 * CACHE_ENTRIES, np.uint64)
         _point(self._job, {"cache": self._scores})
+
+    def redirect(self, symbol: int, alternatives: Array, nats: float) -> None:
+        """From now on, the symbol's alternatives stand for these of them, each at that cost."""
+        first = int(self.tables.symbols["first"][symbol])
+        own = self._productions[first : first + len(alternatives)]
+        own[:] = self.tables.productions[first:].take(alternatives)
+        own["nats"] = nats
 
     def _run(
         self,
@@ -228,8 +241,8 @@ class Kernel:
         return reports
 
     def map(self, genomes: Genomes, budget: int = 0) -> tuple[Array, Array]:
-        """Reports, and for each codon its symbol and the end of its subtree, or -1 for both."""
-        trace = np.full((len(genomes), 2, genomes.codons.shape[1]), -1, np.int32)
+        """Reports, and the trace."""
+        trace = blank_trace(genomes.codons)
         return self._run("MAP", genomes, budget, trace=trace), trace
 
     def score(
@@ -250,15 +263,20 @@ class Kernel:
         self._run("VALUES", genomes, fields={"rows": count}, out=out, inputs=inputs)
         return out
 
-    def values(
-        self, genomes: Genomes, standardised: bool = False, out: Array | None = None
-    ) -> tuple[Array, Array]:
-        """Reports, and each valid program's value on every row, padding included. When they are
-        standardised, the loss is the largest share of the variance that one row holds."""
-        out = np.empty((len(genomes), self.rows.padded), np.float32) if out is None else out
-        reports = self._run("STANDARD" if standardised else "VALUES", genomes, out=out)
+    def _every_value(self, task: str, genomes: Genomes, **outputs: Array) -> tuple[Array, Array]:
+        out = np.empty((len(genomes), self.rows.padded), np.float32)
+        reports = self._run(task, genomes, out=out, **outputs)
         out[np.isinf(reports["loss"])] = 0
         return reports, out
+
+    def values(self, genomes: Genomes) -> tuple[Array, Array]:
+        """Reports, and each valid program's value on every row, padding included."""
+        return self._every_value("VALUES", genomes)
+
+    def standardised(self, genomes: Genomes, trace: Array) -> tuple[Array, Array]:
+        """The same to mean 0 and variance 1, filling in the `trace`. The loss is the largest share
+        of the variance that one row holds."""
+        return self._every_value("STANDARD", genomes, trace=trace)
 
     def normal_equations(
         self, genomes: Genomes, own_rows: Array | None = None

@@ -31,6 +31,8 @@ class Evaluator:
 
     def __call__(self, node: Node) -> Floats:
         """One number per row. A truth value is 0 or 1."""
+        if node.op == "feature":
+            return self.column(node.column)
         with np.errstate(all="ignore"):
             return self.per_row(self._number(node, self.variables))
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from rulec.rule.operators import OPERATORS
 
+_TRUTHS = {"missing", *(name for name, row in OPERATORS.items() if row.gives_truth)}
+
 
 class Node(NamedTuple):
     """An operator with its operands, a `call` of the user's function `name`, or a leaf.
@@ -27,7 +29,7 @@ class Node(NamedTuple):
 
 
 def const(value: float) -> Node:
-    return Node("const", value=float(value) + 0.0)  # Adding zero turns -0.0 into 0.0.
+    return Node("const", (), float(value) + 0.0)  # Adding zero turns -0.0 into 0.0.
 
 
 def feature(column: int) -> Node:
@@ -81,7 +83,7 @@ def columns_in(roots: Iterable[Node]) -> list[int]:
 def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
     """Apply `change` to every node, operands first, from left to right."""
     if node.args:
-        node = node._replace(args=tuple([rewrite(arg, change) for arg in node.args]))
+        node = Node(node.op, tuple([rewrite(arg, change) for arg in node.args]), *node[2:])
     return change(node)
 
 
@@ -90,8 +92,11 @@ def replaced(root: Node, old: Node, new: Node) -> Node:
 
 
 def size(root: Node) -> int:
-    # These two print as a function with one operand.
-    return sum(2 if node.op in ("missing", "argmax") else 1 for node in walk(root))
+    nodes, count = [root], 0
+    for node in nodes:
+        nodes += node.args
+        count += 2 if node.op in ("missing", "argmax") else 1  # These print as f(operand).
+    return count
 
 
 def depth(root: Node) -> int:
@@ -102,7 +107,7 @@ def depth(root: Node) -> int:
 
 
 def is_truth(node: Node) -> bool:
-    return node.op == "missing" or (node.op in OPERATORS and OPERATORS[node.op].gives_truth)
+    return node.op in _TRUTHS
 
 
 def negated(node: Node) -> Node:

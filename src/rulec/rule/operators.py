@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from math import inf, pi
+from functools import cached_property
+from math import copysign, inf, isnan, pi
 from typing import Any
 
 import numpy as np
@@ -47,10 +48,13 @@ class Operator:
     def gives_truth(self) -> bool:
         return self.types[-1] == "t"
 
+    @cached_property
+    def _dtypes(self) -> list[type]:
+        return [bool if kind == "t" else np.float64 for kind in self.takes]
+
     def __call__(self, values: Iterable[Any]) -> Any:
         """The result on numbers or arrays, each read as the type of its operand."""
-        kinds = (bool if kind == "t" else np.float64 for kind in self.takes)
-        return self.numpy(*map(np.asarray, values, kinds, strict=False))
+        return self.numpy(*map(np.asarray, values, self._dtypes, strict=False))
 
 
 def _comparison(name: str, symbol: str, numpy: Callable[..., Any], *aliases: str) -> Operator:
@@ -60,7 +64,7 @@ def _comparison(name: str, symbol: str, numpy: Callable[..., Any], *aliases: str
 
 def _extreme(beats: np.ufunc, pick: np.ufunc) -> Callable[[Any, Any], Any]:
     def extreme(a: Any, b: Any) -> Any:
-        if np.ndim(b) or np.isnan(b) or (not b and np.signbit(b)):
+        if np.ndim(b) or isnan(b) or (not b and copysign(1, b) < 0):
             return np.where(beats(a, b), a, b)
         # Beside a constant, this is the same and ten times as fast. Adding b settles a zero's sign.
         return pick(a, b) if b else pick(a, b) + b

@@ -13,7 +13,7 @@ from functools import cached_property
 from math import inf
 from pathlib import Path
 
-from rulec.native.cache import cache_folder
+from rulec.cache import cache_folder
 
 INTERVAL_SECONDS = 15.0
 _KEPT_SECONDS = 14 * 24 * 3600

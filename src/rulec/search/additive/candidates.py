@@ -8,8 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Array, Floats
-from rulec.native.kernel import Library
-from rulec.rule.node import is_truth, walk
+from rulec.rule.node import is_truth, size, walk
 from rulec.search.additive import linear
 from rulec.search.additive.breeder import Breeder, Effort, Pool
 from rulec.search.additive.constraints import forbidden_gains
@@ -30,6 +29,7 @@ from rulec.search.additive.pieces import is_cut, piece_of
 from rulec.search.additive.present import PresentSum
 from rulec.search.additive.refusals import Refusals
 from rulec.search.additive.screen import Screen
+from rulec.search.additive.stock import Stock
 from rulec.search.additive.terms import Term, TermBuilder
 
 _REUSE_NATS = 3.0  # The description of a term that another class has, or of one more category.
@@ -46,14 +46,14 @@ class Proposer:
         self,
         builder: TermBuilder,
         present: PresentSum,
-        library: Library,
+        stock: Stock,
         effort: Effort,
         limit: Limit,
         rng: Generator,
     ) -> None:
         self.present, self.limit, self.builder, self.rng = present, limit, builder, rng
-        self.breeder = Breeder(library, self.builder.evaluate, present.objective, effort, rng)
-        hints = (self.builder.term(n, self.breeder.stock[:1], _REUSE_NATS) for n in effort.hints)
+        self.breeder = Breeder(stock, self.builder.evaluate, present.objective, effort, rng)
+        hints = (self.builder.term(n, stock.terms[:1], _REUSE_NATS) for n in effort.hints)
         safe = (builder.provable(term) for term in hints if term and builder.is_safe(term))
         self._hints = [
             replace(t, is_given=True)
@@ -89,7 +89,7 @@ class Proposer:
         breeder.refused = self.refusals.shapes(present.error)
         screen = Screen(present.design, present.fit, sample, breeder.rows.padded, present.ridge)
         terms = list(dict.fromkeys(use.term for use in present.uses))
-        largest = max((own_size(term.node, ()) + WEIGHT_NODES for term in terms), default=0)
+        largest = max((size(term.node) + WEIGHT_NODES for term in terms), default=0)
         pool, n_elites = breeder.evolve(screen, [t.codons for t in terms], penalty, room + largest)
         rows = [row for row in range(n_elites) if pool.gain_ratios[row] > 0]
         rows = rows if self.builder.standard.directions else rows[:wanted]  # Most will be denied.
@@ -114,9 +114,9 @@ class Proposer:
         """Those of a form that the standard allows become candidates."""
         builder = self.builder
         for row, node in enumerate(self.breeder.expressions(pool.codons)):
-            shape = pool.shapes[row]
+            shape = pool.reports["shape"][row]
             if not node or not (
-                term := builder.term(node, pool.codons[row], float(pool.nats[row]))
+                term := builder.term(node, pool.codons[row], float(pool.reports["nats"][row]))
             ):
                 continue
             is_allowed = shape in self._allowed or builder.standard.allows(node, builder.inputs)
@@ -157,7 +157,7 @@ class Proposer:
             own = columns - (columns @ shares)[:, None]
             scales = 1 / np.sqrt(np.square(own) @ shares)
             np.multiply(own, scales[:, None], out=values[:, : rows.count], casting="same_kind")
-        values[~np.isfinite(values).all(axis=1)] = 0
+        values[~((scales > 0) & (scales < np.inf))] = 0
         added, swapped = screen.gains(*screen.products(values))
         np.maximum.at(added.T, screen.outputs, swapped.T)
         return added
@@ -178,15 +178,19 @@ class Proposer:
         present, is_plain = self.present, self.builder.standard.is_plain
         shared = {part for part, count in present.parts.items() if count > are_present}
         counts = Counter(use.term for use in present.uses)
-        nodes = np.array([own_size(u.term.node, () if is_plain else shared) for u in uses], np.intp)
+        nodes = np.array([size(u.term.node) if is_plain else own_size(u.term.node, shared) for u in uses], np.intp)
         is_known = np.array([counts[use.term] > are_present for use in uses], bool)
         is_knot = np.zeros(len(uses), bool)
         tables: dict[Hashable, list[Use]] = {}
         for use in present.uses:
             tables.setdefault(table_key(use), []).append(use)
-        for index, use in enumerate(uses):
-            if others := [other for other in tables.get(table_key(use), ()) if other != use]:
-                added = size_in_table([*others, use]) - size_in_table(others)
+        sizes = {key: size_in_table(group) for key, group in tables.items() if group[0].term.piece}
+        for index, (use, key) in enumerate(zip(uses, map(table_key, uses), strict=True)):
+            if others := [other for other in tables.get(key, ()) if other != use]:
+                if are_present:
+                    added = sizes[key] - size_in_table(others)
+                else:
+                    added = size_in_table([*others, use]) - sizes[key]
                 nodes[index], is_known[index] = max(added, 2) - WEIGHT_NODES, True
                 is_knot[index] = bool(use.term.piece and not use.term.piece.is_category)
         nats = np.array([use.term.nats for use in uses])

@@ -2,6 +2,7 @@
 which prices each term alone, would pass them over."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -36,16 +37,15 @@ def new_entries(
     offers = [_entries(piece, builder, rows, rng) for piece in pieces if piece]
     if not offers:
         return []
-    ends = np.cumsum([len(nodes) for nodes, _ in offers])
+    ends = np.cumsum([len(values) for _, values in offers])
     all_gains = np.split(gains_of(np.vstack([values for _, values in offers])), ends[:-1])
-    found: list[tuple[float, Node, Use]] = []
-    for by_output, (nodes, _), gains in zip(owners.values(), offers, all_gains, strict=True):
-        found += [
-            (float(gains[:, output].max()), nodes[gains[:, output].argmax()], use)
-            for output, use in by_output.items()
-        ]
+    found: list[tuple[float, Callable[[], Node], Use]] = []
+    for by_output, (node_at, _), gains in zip(owners.values(), offers, all_gains, strict=True):
+        for output, use in by_output.items():
+            best = int(gains[:, output].argmax())
+            found.append((float(gains[best, output]), partial(node_at, best), use))
     found.sort(key=lambda entry: -entry[0])
-    terms = ((builder.term(n, use.term.codons, use.term.nats), use) for _, n, use in found[:count])
+    terms = ((builder.term(n(), use.term.codons, use.term.nats), use) for _, n, use in found[:count])
     return [Use(term, use.output) for term, use in terms if term]
 
 
@@ -55,17 +55,25 @@ def _n_categories(piece: Piece, builder: TermBuilder) -> int:
 
 def _entries(
     piece: Piece, builder: TermBuilder, rows: Array | slice, rng: Generator
-) -> tuple[list[Node], Array]:
-    """With their values."""
+) -> tuple[Callable[[int], Node], Array]:
+    """What gives each one's expression, and their values in single precision."""
     operand, values = piece.operand, builder.evaluate(piece.operand)[rows]
     if piece.is_category:
         codes = rng.permutation(_n_categories(piece, builder))[:_MOST_CATEGORIES]
-        tests = [is_category(operand.column, code) for code in codes.tolist()]
-        return tests, 1.0 * (values == codes[:, None])
+        is_each = values == codes[:, None]
+        return lambda n: is_category(operand.column, int(codes[n])), is_each.astype(np.float32)
     ordered = builder.support.ordered(operand)
     places = (np.arange(_KNOTS) + rng.random(_KNOTS)) * (len(ordered) / _KNOTS)
-    knots = ordered[places.astype(np.intp)]
-    bends = [apply(op, operand, fitted(knot)) for op in ("min", "max") for knot in knots]
-    columns = np.vstack([np.minimum(values, knots[:, None]), np.maximum(values, knots[:, None])])
-    inside = 1 if piece.guard is None else builder.evaluate(piece.guard)[rows]
-    return [guarded(piece.guard, bend) for bend in bends], columns * inside
+    knots, columns = ordered[places.astype(np.intp)], np.empty((2 * _KNOTS, len(values)), np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values, limits = values.astype(np.float32), knots.astype(np.float32)[:, None]
+        np.minimum(values, limits, out=columns[:_KNOTS])
+        np.maximum(values, limits, out=columns[_KNOTS:])
+        if piece.guard:
+            columns *= builder.evaluate(piece.guard)[rows].astype(np.float32)
+
+    def bend(index: int) -> Node:
+        side, knot = divmod(index, _KNOTS)
+        return guarded(piece.guard, apply(("min", "max")[side], operand, fitted(knots[knot])))
+
+    return bend, columns

@@ -9,6 +9,7 @@ import numpy as np
 
 from rulec.arrays import Array, Floats
 from rulec.metrics import Predictions
+from rulec.search.additive.laws import is_near_law
 from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.stepwise import Stepwise
 from rulec.search.plan import CHANCE_NATS_PER_NODE
@@ -38,6 +39,12 @@ def sizes_and_errors(stages: list[Stage]) -> tuple[Array, Floats]:
 def best_stages(stages: list[Stage], limits: Array) -> Array:
     """For each limit on the nodes, the stage within it that fits its own rows best."""
     return best_within(limits, *sizes_and_errors(stages))
+
+
+def cheapest(stages: list[Stage], penalty: SizePenalty, most: float = math.inf) -> int:
+    """The size, within the `most` nodes, whose training error and penalty are least."""
+    sizes, errors = sizes_and_errors(stages)
+    return int(sizes[np.where(sizes <= most, penalty.costs(errors, sizes, errors[0]), np.inf).argmin()])
 
 
 def beating_chance(stages: list[Stage], size: int, rows: Scorer) -> tuple[Array, Floats]:
@@ -84,15 +91,25 @@ class Fold:
 class Growth:
     """Ends once the sums are well past the best size so far, or have the `most` nodes."""
 
-    def __init__(self, folds: list[Fold], penalty: SizePenalty, most: float = math.inf) -> None:
-        self.folds, self.penalty, self.most = folds, penalty, most
+    def __init__(
+        self,
+        folds: list[Fold],
+        penalty: SizePenalty,
+        most: float = math.inf,
+        law_penalty: SizePenalty | None = None,
+    ) -> None:
+        self.folds, self.penalty, self.most, self.law_penalty = folds, penalty, most, law_penalty
         self.slack = 12 + 3 * folds[0].stepwise.n_outputs + penalty.spare
         self.reach, self.share_done, self.is_done = self.slack, 0.0, False
         self._last_best = 0
 
     @property
     def best_size(self) -> int:
-        return self.curve.cheapest()
+        """Near a law, no rule will be picked that its own rows find too large for that penalty."""
+        best = self.curve.cheapest()
+        if self.law_penalty and is_near_law(self.curve):
+            return min(best, max(cheapest(f.stepwise.stages, self.law_penalty) for f in self.folds))
+        return best
 
     @property
     def is_whole(self) -> bool:
@@ -101,7 +118,7 @@ class Growth:
 
     def with_folds(self, folds: list[Fold]) -> Growth:
         """Joined by others that are fully grown."""
-        growth = Growth([*self.folds, *folds], self.penalty, self.most)
+        growth = Growth([*self.folds, *folds], self.penalty, self.most, self.law_penalty)
         growth.curve = Curve([fold.trial for fold in growth.folds], self.penalty, self.most)
         return growth
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from rulec.search.additive.standard import LAW_NODES
-from rulec.search.stats.loss import EXACT, LAW
+from rulec.search.stats.loss import EXACT, LAW, NEARLY_EXACT
 from rulec.search.stats.selection import Curve
 
 _DECISIVE = 0.4  # Of the plain rule's error, once that has been charged for any greater size.
 _NO_WORSE = 1.02
 _PROMISING = 0.8  # The same on one fold, for the others to be worth searching.
 _NEAR_LAW = 0.05  # Of the variance. Plain terms that leave less may well be tracing a law.
+_EARLIER_SIZE, _LEAST_FALL = 0.5, 0.8  # Of the best size, and of the error there.
 _LEAST_SIGMAS = 3.0
 
 
@@ -23,6 +24,14 @@ def is_exact(curve: Curve) -> bool:
 
 def is_near_law(curve: Curve) -> bool:
     return curve.loss.has_noise and _unexplained(curve) < _NEAR_LAW
+
+
+def is_tracing_a_law(curve: Curve) -> bool:
+    """Whether what the terms leave is slight, and their own misfit. Noise would not go on falling
+    with the last of the nodes."""
+    best = curve.cheapest()
+    is_falling = curve.mean_at(best) < _LEAST_FALL * curve.mean_at(_EARLIER_SIZE * best)
+    return is_near_law(curve) and (is_falling or _unexplained(curve) < NEARLY_EXACT)
 
 
 def _ratio(plain: Curve, rich: Curve) -> float:

@@ -9,9 +9,8 @@ from rulec.search.additive.screen import swap_gains
 
 SWAP_NATS = 0.5
 """What a replacement must save, at the least, to be worth making."""
-
-
-_MARGIN = 0.7
+_SWAP_PENALTIES = 0.2  # While terms still gain much, a replacement must too.
+_MARGIN = 0.7  # Of the best gain ratio. Candidates that come so near join it in one step.
 _MOST_FALL = 0.2  # Of the penalty, within a step. The candidates were bred for a higher one.
 
 
@@ -33,42 +32,40 @@ class ActiveSet:
 
     def __init__(self, model: QuadraticModel, room: int, pinned: Array) -> None:
         """`room` is how many nodes may be added. `pinned` weights must stay."""
-        self.model, self.room, self.pinned = model, room, pinned
+        self.model, self.room = model, room
         self.kept = list(range(model.n_present))
         self.penalty = 0.0
         """The loss that a unit of complexity has to save."""
-        self._is_free = np.arange(len(model.pull)) >= model.n_present
+        # The last place in each of these stands for no weight at all.
+        self._is_free = np.arange(len(model.pull) + 1) >= model.n_present
+        self._coming = np.zeros((3, len(self._is_free)))
+        self._coming[:, :-1] = model.optimism, model.complexities, model.nodes
+        self._going = self._coming.copy()
+        self._going[0, :-1][pinned] = -np.inf
         self._update()
 
     def _update(self) -> None:
         hessian, pull, n_fixed = self.model.hessian, self.model.pull, self.model.n_fixed
-        kept = np.array(self.kept)
+        going, coming = np.array([*self.kept, -1]), self._is_free.nonzero()[0]
+        kept, candidates = going[:-1], coming[:-1]
+        self._own, self._candidates = kept[n_fixed:], candidates
         columns = hessian.take(kept, axis=1)
-        inverse = np.linalg.inv(columns[kept])
+        inverse = np.linalg.inv(columns.take(kept, axis=0))
         self.weights = inverse @ pull[kept]
-        candidates = self._candidates = np.flatnonzero(self._is_free)
-        self._own = kept[n_fixed:]
-        cross, alone = columns[candidates], hessian[candidates, candidates]
+        cross, alone = columns.take(candidates, axis=0), hessian.diagonal()[candidates]
         lean, slope = cross @ inverse, pull[candidates] - cross @ self.weights
-        spread = np.maximum(alone - (lean * cross).sum(axis=1), 0) + 1e-12 * alone
+        spread = np.maximum(alone - np.vecdot(lean, cross), 0) + 1e-12 * alone
         weights, variance = self.weights[n_fixed:], inverse.diagonal()[n_fixed:]
         # Rows are what comes in and columns what goes out; the last of each is nothing.
         saved = self._saved = np.zeros((len(candidates) + 1, len(weights) + 1))
-        saved[:-1, :-1] = swap_gains(
-            slope[:, None], spread[:, None], lean[:, n_fixed:], weights, variance
+        swapped = swap_gains(slope[:, None], spread[:, None], lean[:, n_fixed:], weights, variance)
+        saved[:-1, :-1] = swapped - SWAP_NATS * max(1, _SWAP_PENALTIES * self.penalty)
+        saved[:-1, -1] = slope * slope / (2 * spread)
+        saved[-1, :-1] = weights * weights / (-2 * variance)
+        optimism, self._extra, self._growth = (
+            self._coming.take(coming, 1)[:, :, None] - self._going.take(going[n_fixed:], 1)[:, None]
         )
-        saved[:-1, :-1] -= SWAP_NATS * max(1, 0.2 * self.penalty)
-        saved[:-1, -1] = slope**2 / (2 * spread)
-        saved[-1, :-1] = -(weights**2) / (2 * variance)
-        saved -= self._change(self.model.optimism)
-        saved[:, np.append(self.pinned[self._own], False)] = -np.inf
-        self._growth = self._change(self.model.nodes)
-
-    def _change(self, amounts: Array) -> Array:
-        change = np.zeros(self._saved.shape, amounts.dtype)
-        change[:-1] = amounts[self._candidates, None]
-        change[:, :-1] -= amounts[self._own]
-        return change
+        saved -= optimism
 
     def _make(self, move: int) -> None:
         coming, going = divmod(move, len(self._own) + 1)
@@ -90,15 +87,13 @@ class ActiveSet:
         self.penalty = max(self._going_rate(overshoot), least_penalty)
         least_penalty = max(least_penalty, _MOST_FALL * self.penalty)
         for _ in range(3 * most_added + 3):
-            extra = self._change(self.model.complexities)
-            net_gains = self._saved - extra * np.where(
-                extra > 0, self.penalty, self.removal_penalty(removal_penalty)
-            )
+            rates = np.where(self._extra > 0, self.penalty, self.removal_penalty(removal_penalty))
+            net_gains = self._saved - self._extra * rates
             net_gains[self._growth > max(self.room + overshoot, 0)] = -np.inf
             if (n_added := len(self.kept) - self.model.n_present) >= most_added:
                 net_gains[:-1, -1] = -np.inf
-            if net_gains.max() > 0:
-                self._make(int(net_gains.argmax()))
+            if net_gains.flat[best := int(net_gains.argmax())] > 0:
+                self._make(best)
             elif (
                 2 * n_added < most_added
                 and least_penalty < (rate := self._going_rate(overshoot)) < self.penalty
@@ -108,7 +103,7 @@ class ActiveSet:
                 return
 
     def _going_rate(self, overshoot: int) -> float:
-        gain_ratios = self._saved[:-1, -1] / self.model.complexities[self._candidates]
+        gain_ratios = self._saved[:-1, -1] / self._extra[:-1, -1]
         fits = self._growth[:-1, -1] <= self.room + overshoot
         return _MARGIN * float(gain_ratios.max(where=fits, initial=1e-9))
 

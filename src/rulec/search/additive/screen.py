@@ -67,10 +67,9 @@ class Screen:
         slope, projection = products[:, : self.n_outputs], products[:, self.n_outputs :]
         # The floor covers what float32 cannot resolve.
         spread = np.maximum(own - projection**2 @ self.members, 0) + 3e-6 * own + self.ridge
-        swapped = swap_gains(
-            slope[:, self.outputs], spread[:, self.outputs], projection @ self.whitener,
-            self.weights, self.variance,
-        )  # fmt: skip
+        own_output = self.outputs if self.n_outputs > 1 else slice(None)
+        lean = projection @ self.whitener
+        swapped = swap_gains(slope[:, own_output], spread[:, own_output], lean, self.weights, self.variance)
         return Gains(slope * slope / (2 * spread), swapped)
 
 

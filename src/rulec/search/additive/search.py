@@ -13,12 +13,13 @@ from rulec.arrays import Floats
 from rulec.errors import RulecError
 from rulec.grammar.bnf import load_grammar
 from rulec.grammar.phrases import LINEAR
+from rulec.grammar.tables import Tables
 from rulec.limits import MAX_NODES
-from rulec.native.kernel import Library
 from rulec.options import BUDGET_GRAMMAR
 from rulec.rule.node import columns_in, walk
 from rulec.rule.rule import Rule
-from rulec.search.additive.breeder import BLOCK_SYMBOLS, Effort
+from rulec.search.additive.blocks import BLOCK_SYMBOLS
+from rulec.search.additive.breeder import Effort
 from rulec.search.additive.costs import Limit
 from rulec.search.additive.finish import Finisher
 from rulec.search.additive.growth import (
@@ -27,15 +28,16 @@ from rulec.search.additive.growth import (
     StudentGrowth,
     beating_chance,
     best_stages,
+    cheapest,
     grow,
-    sizes_and_errors,
 )
 from rulec.search.additive.inputs import input_symbols
-from rulec.search.additive.laws import is_decisive, is_exact, is_near_law, is_promising
+from rulec.search.additive.laws import is_decisive, is_exact, is_near_law, is_promising, is_tracing_a_law
 from rulec.search.additive.linear import column_type
 from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.standard import JUMP_SYMBOLS, Standard
 from rulec.search.additive.stepwise import Stepwise
+from rulec.search.additive.stock import Stock
 from rulec.search.additive.terms import TermBuilder, wholes_of
 from rulec.search.additive.whole import WholeTable
 from rulec.search.genome.language import library_for, tables_for
@@ -79,9 +81,13 @@ class _Final(NamedTuple):
 class _Vocabulary(NamedTuple):
     """Where terms come from, and what they must be like."""
 
-    library: Library
+    stock: Stock
     standard: Standard
     limit: Limit
+
+    @property
+    def tables(self) -> Tables:
+        return self.stock.library.tables
 
 
 class SumSearch:
@@ -94,7 +100,7 @@ class SumSearch:
         options, hints = run.options, expressions_in(run.start) if run.start else []
         generations = options.generations or self.plan.term_generations
         self.effort = Effort(
-            options.population, generations, options.genome_length, _OPTIMISM, hints
+            options.population, generations, _OPTIMISM, hints
         )
         self.splits = self.plan.splits()
         self.whole = WholeTable(self.plan, self._scorer)
@@ -114,7 +120,8 @@ class SumSearch:
             self.plan.least_rows, self.plan.most_knots, is_own, is_plain, is_smooth, run.directions
         )
         limit = Limit(run.max_nodes, self.data.n_classes, run.reserved_nodes)
-        return _Vocabulary(library_for(run, tables), standard, limit)
+        stock = Stock.draw(library_for(run, tables), run.options.genome_length, self.rng)
+        return _Vocabulary(stock, standard, limit)
 
     def _folds(self, name: str, progress: float, most: float = math.inf) -> Growth:
         terms = self.terms
@@ -174,7 +181,7 @@ class SumSearch:
         first = self._searched("first law", rich, self.splits[:1], progress, progress + 0.05)
         rival = Curve(allowed.trials[:1], plain.penalty, room)
         if self.monitor.should_stop() or not (
-            is_near_law(allowed) or is_promising(rival, first.curve)
+            is_tracing_a_law(allowed) or is_promising(rival, first.curve)
         ):
             return None
         if self.splits[1:]:
@@ -189,7 +196,7 @@ class SumSearch:
 
     def _scorer(self, data: Dataset, objective: Objective | None = None) -> Scorer:
         objective = objective or Objective.of(self.run.loss, data)
-        return Scorer(data, objective, self.terms.library.tables.functions, self.value_limits)
+        return Scorer(data, objective, self.terms.tables.functions, self.value_limits)
 
     def _stepwise(
         self, terms: _Vocabulary, data: Dataset, rng: Generator, lesson: Lesson | None = None
@@ -207,9 +214,9 @@ class SumSearch:
             rows, objective, dependence = lesson.data, lesson.objective, None
             effort = effort._replace(optimism=0)
         builder = TermBuilder(
-            rows, data, terms.library.tables, terms.standard, column_type(objective)
+            rows, data, terms.tables, terms.standard, column_type(objective)
         )
-        return Stepwise(builder, objective, terms.library, effort, terms.limit, rng, dependence)
+        return Stepwise(builder, objective, terms.stock, effort, terms.limit, rng, dependence)
 
     def _searched(
         self,
@@ -228,7 +235,7 @@ class SumSearch:
                 Fold(self._stepwise(terms, s.train, rng), self._scorer(s.held), s.clusters)
                 for s, rng in zip(splits, rngs, strict=True)
             ]
-            return Growth(folds, self.plan.sum_penalty, most)
+            return Growth(folds, self.plan.sum_penalty, most, self.plan.law_penalty)
 
         growth = self._grown(name, fresh, start, end)
         for fold in growth.folds:
@@ -303,10 +310,8 @@ class SumSearch:
         size, rows = curve.chosen, self._scorer(self.data)
         stages = self._continued(folds, size, rows, grown_size(size))
         most = min(grown_size(size), beating_chance(stages, size, rows)[0].max())
-        sizes, errors = sizes_and_errors(stages)
         penalty = self.plan.law_penalty if is_near_law(curve) else curve.penalty
-        picked = np.where(sizes <= most, penalty.costs(errors, sizes, errors[0]), np.inf).argmin()
-        return _Final(stages, rows, curve, int(sizes[picked]), self.plan.is_sampled)
+        return _Final(stages, rows, curve, cheapest(stages, penalty, most), self.plan.is_sampled)
 
     def _beyond_the_sample(self, folds: list[Fold], curve: Curve) -> _Final:
         """On the rows that tell most about what the sample missed. They are judged in nats, since a
@@ -319,7 +324,7 @@ class SumSearch:
         return _Final(stages, rows, curve, int(sizes[picked]), is_sample=True)
 
     def _finisher(self, rows: Scorer) -> Finisher:
-        wholes = wholes_of(self.terms.library.tables)
+        wholes = wholes_of(self.terms.tables)
         return Finisher(self.run, rows, self.terms.standard, wholes, self.rng)
 
     def _front(self, final: _Final, n_points: int = _FRONT_POINTS) -> Outcome:

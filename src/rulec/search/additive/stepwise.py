@@ -8,7 +8,6 @@ from itertools import compress
 import numpy as np
 from numpy.random import Generator
 
-from rulec.native.kernel import Library
 from rulec.rule.node import Node
 from rulec.search.additive import linear
 from rulec.search.additive.breeder import Effort
@@ -19,7 +18,8 @@ from rulec.search.additive.moves import ActiveSet, QuadraticModel
 from rulec.search.additive.present import PresentSum
 from rulec.search.additive.refining import Refiner
 from rulec.search.additive.stage import Stage
-from rulec.search.additive.terms import TermBuilder
+from rulec.search.additive.stock import Stock
+from rulec.search.additive.terms import Term, TermBuilder
 from rulec.search.additive.vetting import Vetter
 from rulec.search.stats.dependence import Dependence
 from rulec.search.stats.objective import Objective
@@ -28,9 +28,14 @@ _PROHIBITIVE_NATS = 1e30
 _MOST_FAILURES = 2  # Steps in a row that change nothing.
 _MOST_REPRIEVES = 16  # Steps that change nothing, but rule out shapes of terms that cannot be had.
 _EXACT_PENALTY = 3.0  # Once a fit is exact, all that is left is to get simpler.
+_TERMS_PER_ADDITION = 4  # A step may add one term, and one more for each so many that it has.
+_SPARE_CANDIDATES = 16  # For when the best are refused, or do the same work.
 _MOST_ATTEMPTS = 8
 _PINNED_STEPS = 4
 _OVERSHOOTS = (5, 10, 20)  # Nodes past the size limit, which other terms must then give back.
+
+type _Finished = dict[Term, Term | None]
+"""What became of each term that a step has tidied, so that its later attempts need not."""
 
 
 def _identity(uses: list[Use]) -> frozenset[tuple[Node, int]]:
@@ -42,7 +47,7 @@ class Stepwise:
         self,
         builder: TermBuilder,
         objective: Objective,
-        library: Library,
+        stock: Stock,
         effort: Effort,
         limit: Limit,
         rng: Generator,
@@ -50,7 +55,7 @@ class Stepwise:
     ) -> None:
         self.limit, self.rng, self.n_outputs = limit, rng, len(objective.targets)
         self.present = PresentSum(objective, dependence)
-        self.proposer = Proposer(builder, self.present, library, effort, limit, rng)
+        self.proposer = Proposer(builder, self.present, stock, effort, limit, rng)
         self.vetter, self.standard = Vetter(builder, self.present), builder.standard
         self.stages: list[Stage] = []
         self.penalty, self.removal_penalty = 0.0, math.inf
@@ -61,7 +66,7 @@ class Stepwise:
 
     @property
     def is_finished(self) -> bool:
-        return self._failures >= _MOST_FAILURES or not len(self.proposer.breeder.stock)
+        return self._failures >= _MOST_FAILURES or not len(self.proposer.breeder.stock.terms)
 
     def release(self) -> None:
         """Let go of all that a next step would need. The stages remain."""
@@ -96,10 +101,11 @@ class Stepwise:
         present, before, n_refused = self.present, len(self.stages), self.proposer.refusals.count
         sample = linear.draw_sample(present.fit, present.objective, self.rng)
         room = self.limit.room(self.stages[-1].nodes)
-        most_added = 1 + len(present.uses) // 4 + self.n_outputs // 3
-        candidates = self.proposer.propose(sample, self.penalty, room, 16 + 2 * most_added)
+        most_added = 1 + len(present.uses) // _TERMS_PER_ADDITION + self.n_outputs // 3
+        candidates = self.proposer.propose(sample, self.penalty, room, _SPARE_CANDIDATES + 2 * most_added)
         model = self.proposer.quadratic_model(candidates, sample)
-        attempt = partial(self._try, candidates=candidates, sample=sample)
+        finished: _Finished = {use.term: use.term for use in present.uses}
+        attempt = partial(self._try, candidates=candidates, finished=finished, sample=sample)
         if not self._select(model, room, most_added, attempt) and room < _OVERSHOOTS[-1]:
             self._overshoot(model, room, attempt)
         if len(self.stages) > before:
@@ -179,32 +185,32 @@ class Stepwise:
         """Complexities shift as terms come to share parts, so the moves could otherwise cycle."""
         return _identity(uses) not in self._visited and self.limit.holds(uses)
 
-    def _vetted(self, active: ActiveSet, listed: list[Use]) -> dict[int, tuple[Use, float]]:
+    def _vetted(self, active: ActiveSet, listed: list[Use], finished: _Finished) -> dict[int, tuple[Use, float]]:
         """By its place in the model, each use that may be had, as finished and with its weight."""
-        model, finished = active.model, {use.term: use.term for use in self.present.uses}
-        by_node = {term.node: term for term in finished}
+        model = active.model
         vetted: dict[int, tuple[Use, float]] = {}
         for index, weight in list(zip(active.kept, active.weights, strict=True))[self.n_outputs :]:
             term, output = use = listed[index - self.n_outputs]
             if index < model.n_present:
                 vetted[index] = use, weight
                 continue
-            if term not in finished and (soft := self.proposer.without_needless_jump(use)):
-                safe = self.vetter.finished(soft, weight**2 * model.hessian[index, index])
-                finished |= {term: by_node.setdefault(safe.node, safe)} if safe else {}
+            if term not in finished:
+                soft = self.proposer.without_needless_jump(use)
+                safe = soft and self.vetter.finished(soft, weight**2 * model.hessian[index, index])
+                twins = (t for t in finished.values() if t and safe and t.node == safe.node)
+                finished[term] = next(twins, safe)
             others = (use for use, _ in vetted.values())
-            if term in finished and self.vetter.fits_among(Use(finished[term], output), others):
-                sign = np.sign(finished[term].values @ term.values)
-                vetted[index] = Use(finished[term], output), sign * weight
+            if (new := finished[term]) and self.vetter.fits_among(Use(new, output), others):
+                vetted[index] = Use(new, output), np.sign(new.values @ term.values) * weight
             else:
                 self.proposer.doubt(term)
                 model.optimism[index] = _PROHIBITIVE_NATS
         return vetted
 
-    def _try(self, active: ActiveSet, candidates: list[Use], sample: Sample | None) -> bool:
+    def _try(self, active: ActiveSet, candidates: list[Use], finished: _Finished, sample: Sample | None) -> bool:
         """Adopt the active set if the true loss bears out the quadratic model."""
         present, model, listed = self.present, active.model, self.present.uses + candidates
-        vetted = self._vetted(active, listed)
+        vetted = self._vetted(active, listed, finished)
         chosen = self.vetter.in_one_place(dict(vetted.values()))
         if not self._is_open(uses := list(chosen)):
             return False

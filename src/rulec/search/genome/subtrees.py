@@ -27,10 +27,13 @@ class Derivations:
 
     @classmethod
     def of(cls, genomes: Genomes, kernel: Kernel, budget: int = 0) -> Derivations:
-        reports, trace = kernel.map(genomes, budget)
+        return cls.traced(kernel.tables, genomes, *kernel.map(genomes, budget))
+
+    @classmethod
+    def traced(cls, tables: Tables, genomes: Genomes, reports: Array, trace: Array) -> Derivations:
         trace = trace[..., : max(int(reports["used"].max(initial=0)), 1)]
         trace[reports["used"] == 0] = -1
-        return cls(kernel.tables, genomes, reports, trace[:, 0].copy(), trace[:, 1])
+        return cls(tables, genomes, reports, trace[:, 0].copy(), trace[:, 1])
 
     def __len__(self) -> int:
         return len(self.reports)

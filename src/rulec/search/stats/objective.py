@@ -35,7 +35,7 @@ class Objective(NamedTuple):
         return self.loss.errors(scores, self.targets)
 
     def mean_error(self, scores: Floats) -> float:
-        mean = np.average(self.errors(scores), weights=self.weights)
+        mean = self.errors(scores) @ (self.weights / self.weights.sum())
         return float(self.loss.as_variance(np.array(mean))) + 1e-300
 
     def discounted(self, design_effect: float) -> Objective:

@@ -131,8 +131,8 @@ def _sorting(columns: dict[int, Floats], categorical: set[int]) -> _Sorting:
 
 def _ranks(values: Floats) -> Floats:
     """Standardised, so that neither units nor outliers matter. Gaps rank last."""
-    ordered = np.sort(values)
-    ranks = ordered.searchsorted(values) + ordered.searchsorted(values, "right")
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (2 * counts.cumsum() - counts)[places]
     standard: Floats = (ranks - ranks.mean()) / (ranks.std() or 1)
     return standard
 

@@ -1,4 +1,4 @@
-"""The private folder that holds compiled kernels and checkpoints."""
+"""The private folder that holds compiled kernels, compiled templates and checkpoints."""
 
 import atexit
 import os
