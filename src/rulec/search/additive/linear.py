@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from rulec.threads import shared_map, slices
 
 _LEAST_SLICE_CELLS, _LEAST_SLICE_SCORES = 1 << 18, 15_000
 _INTERCEPT_RIDGE = 1e-3
+_SAMPLED_STEPS = 5  # If Newton's method needs more, the sample has missed some rare rows.
 
 
 class Sample(NamedTuple):
@@ -147,8 +149,10 @@ def draw_sample(fit: Fit, objective: Objective, rng: Generator) -> Sample | None
 
 
 def solve(design: Design, objective: Objective, weights: Floats, sample: Sample | None) -> Fit:
+    samples = repeat(curvature_sample(objective, sample), _SAMPLED_STEPS)
+
     def derivatives(fit: Fit) -> tuple[Floats, Floats]:
-        hessian = design.hessian(fit.slopes, curvature_sample(objective, sample))
+        hessian = design.hessian(fit.slopes, next(samples, None))
         return design.gradient(fit.slopes, fit.weights), hessian
 
     at = partial(evaluate, design, objective)

@@ -11,6 +11,7 @@ SWAP_NATS = 0.5
 """What a replacement must save, at the least, to be worth making."""
 _SWAP_PENALTIES = 0.2  # While terms still gain much, a replacement must too.
 _MARGIN = 0.7  # Of the best gain ratio. Candidates that come so near join it in one step.
+_ROUNDING = 1e-12  # Of a column's variance. What others leave of it below this is noise.
 _MOST_FALL = 0.2  # Of the penalty, within a step. The candidates were bred for a higher one.
 
 
@@ -25,6 +26,27 @@ class QuadraticModel(NamedTuple):
     nodes: Array
     n_fixed: int
     n_present: int
+
+
+def _swept(hessian: Floats, pull: Floats, count: int) -> Floats:
+    """The Hessian, bordered by the pull, with the first `count` weights swept in. Among those it
+    holds minus the inverse, beside them the others' regressions on them, and among the others
+    what they leave unexplained."""
+    matrix = np.zeros((len(pull) + 1, len(pull) + 1))
+    matrix[:-1, :-1], matrix[:-1, -1], matrix[-1, :-1] = hessian, pull, pull
+    inverse, cross = np.linalg.inv(hessian[:count, :count]), matrix[count:, :count]
+    lean = cross @ inverse
+    matrix[count:, count:] -= lean @ cross.T
+    matrix[:count, :count], matrix[count:, :count], matrix[:count, count:] = -inverse, lean, lean.T
+    return matrix
+
+
+def _sweep(matrix: Floats, index: int, pivot: float) -> None:
+    """Take a weight in, or out again, which costs far less than inverting anew."""
+    row = matrix[index].copy()
+    matrix -= row[:, None] * (row / pivot)
+    matrix[index] = matrix[:, index] = row / abs(pivot)
+    matrix[index, index] = -1 / pivot
 
 
 class ActiveSet:
@@ -42,28 +64,33 @@ class ActiveSet:
         self._coming[:, :-1] = model.optimism, model.complexities, model.nodes
         self._going = self._coming.copy()
         self._going[0, :-1][pinned] = -np.inf
+        self._swept = _swept(model.hessian, model.pull, model.n_present)
+        self._least_spreads = _ROUNDING * model.hessian.diagonal()
         self._update()
 
+    @property
+    def weights(self) -> Floats:
+        return self._swept[-1].take(self.kept)
+
+    def _spreads(self, candidates: Array | int) -> Floats:
+        spreads: Floats = np.maximum(self._swept.diagonal()[candidates], 0)
+        return spreads + self._least_spreads[candidates]
+
     def _update(self) -> None:
-        hessian, pull, n_fixed = self.model.hessian, self.model.pull, self.model.n_fixed
-        going, coming = np.array([*self.kept, -1]), self._is_free.nonzero()[0]
-        kept, candidates = going[:-1], coming[:-1]
-        self._own, self._candidates = kept[n_fixed:], candidates
-        columns = hessian.take(kept, axis=1)
-        inverse = np.linalg.inv(columns.take(kept, axis=0))
-        self.weights = inverse @ pull[kept]
-        cross, alone = columns.take(candidates, axis=0), hessian.diagonal()[candidates]
-        lean, slope = cross @ inverse, pull[candidates] - cross @ self.weights
-        spread = np.maximum(alone - np.vecdot(lean, cross), 0) + 1e-12 * alone
-        weights, variance = self.weights[n_fixed:], inverse.diagonal()[n_fixed:]
+        going, coming = np.array([*self.kept[self.model.n_fixed :], -1]), self._is_free.nonzero()[0]
+        swept, own, candidates = self._swept, going[:-1], coming[:-1]
+        self._own, self._candidates = own, candidates
+        slope, spread = swept[-1].take(candidates), self._spreads(candidates)
+        weights, variance = swept[-1].take(own), -swept.diagonal().take(own)
+        lean = swept.take(candidates, axis=0).take(own, axis=1)
         # Rows are what comes in and columns what goes out; the last of each is nothing.
         saved = self._saved = np.zeros((len(candidates) + 1, len(weights) + 1))
-        swapped = swap_gains(slope[:, None], spread[:, None], lean[:, n_fixed:], weights, variance)
+        swapped = swap_gains(slope[:, None], spread[:, None], lean, weights, variance)
         saved[:-1, :-1] = swapped - SWAP_NATS * max(1, _SWAP_PENALTIES * self.penalty)
         saved[:-1, -1] = slope * slope / (2 * spread)
         saved[-1, :-1] = weights * weights / (-2 * variance)
         optimism, self._extra, self._growth = (
-            self._coming.take(coming, 1)[:, :, None] - self._going.take(going[n_fixed:], 1)[:, None]
+            self._coming.take(coming, 1)[:, :, None] - self._going.take(going, 1)[:, None]
         )
         saved -= optimism
 
@@ -71,10 +98,12 @@ class ActiveSet:
         coming, going = divmod(move, len(self._own) + 1)
         self.room -= int(self._growth[coming, going])
         if going < len(self._own):
-            self.kept.remove(int(self._own[going]))
+            self.kept.remove(index := int(self._own[going]))
+            _sweep(self._swept, index, self._swept[index, index])
         if coming < len(self._candidates):
-            self.kept.append(int(self._candidates[coming]))
-            self._is_free[self._candidates[coming]] = False
+            self.kept.append(index := int(self._candidates[coming]))
+            self._is_free[index] = False
+            _sweep(self._swept, index, float(self._spreads(index)))
         self._update()
 
     def select(

@@ -169,7 +169,7 @@ def _probabilities(scores: Floats) -> tuple[Floats, Floats]:
     odds = _odds(scores - top)
     total = odds.sum(axis=0) + (0 if len(scores) > 1 else _odds(-top))
     odds *= 1 / total
-    return odds, np.log(total) + top
+    return odds, np.log(total, dtype=np.float32) + top
 
 
 def _deviation(gaps: Floats, weights: Floats) -> float:

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from rulec.arrays import Array, Floats
 
+_ROUNDING = 1e-8  # Of a loss. Shorter steps would not cure so slight a rise.
+
 
 class Point(Protocol):
     @property
@@ -35,8 +37,8 @@ def minimise[P: Point](
     for _ in range(most_steps):
         gradient, hessian = derivatives(point)
         trials = (evaluate(point.weights + s) for s in steps(hessian, gradient, point.weights))
-        loss = point.loss
-        if not (found := next(((n, t) for n, t in enumerate(trials) if t.loss <= loss), None)):
+        loss, most = point.loss, point.loss + _ROUNDING * abs(point.loss)
+        if not (found := next(((n, t) for n, t in enumerate(trials) if t.loss <= most), None)):
             break
         n_refused, point = found
         if loss - point.loss < (1e-3 if n_refused else 1) * least_gain(point.loss):
