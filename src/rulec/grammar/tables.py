@@ -44,10 +44,11 @@ SYMBOL = np.dtype(
 PRODUCTION = np.dtype(
     [
         ("tokens", "i4", _RUN), ("symbols", "i4", _RUN), ("n_tokens", "i1"), ("n_symbols", "i1"),
-        ("least", "i2"), ("nats", "f4"),
+        ("extra", "i2"), ("nats", "f4"),
     ]
 )  # fmt: skip
-"""The tokens to write at once, and the symbols to push, last first."""
+"""The tokens to write at once, the symbols to push, last first, and the codons that it needs beyond
+its symbol's fewest."""
 
 type Token = tuple[float, int, int, int, int, int, int]
 
@@ -175,7 +176,7 @@ class _Packer:
     def define(self, symbol: int, bodies: list[tuple[int, ...]], nats: list[float]) -> None:
         least, reads = self.symbols[symbol][3:]
         steps = [
-            (*self._step(body), min(reads + self._least(body), MAX_CODONS + 1), cost)
+            (*self._step(body), min(reads + self._least(body), MAX_CODONS + 1) - least, cost)
             for body, cost in zip(bodies, nats, strict=True)
         ]
         # Multiplying a 16-bit codon by this, then by the count, gives their remainder.

@@ -31,7 +31,7 @@ def mutated_positions(rng: Generator, total: int, rate: float) -> Array:
     if not 0 < rate < 1:
         return np.arange(total if rate else 0)
     enough = int(total * rate + 8 * (total * rate) ** 0.5 + 16)
-    gaps = np.minimum(np.log1p(-rng.random(enough, np.float32)) / math.log1p(-rate), total)
+    gaps = np.minimum(rng.standard_exponential(enough, np.float32) / -math.log1p(-rate), total)
     positions: Array = np.cumsum(gaps.astype(np.intp) + 1) - 1
     return positions[: positions.searchsorted(total)]
 
