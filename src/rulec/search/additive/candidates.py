@@ -134,7 +134,7 @@ class Proposer:
             use.term,
             self.present,
             self.builder,
-            lambda values: self._gains(values)[:, use.output],
+            lambda values: self._screened(values[:, self._rows])[:, use.output],
         )
         breeder = self.breeder
         if term is None:
@@ -143,9 +143,6 @@ class Proposer:
         elif any(map(is_cut, walk(term.node))):
             breeder.jump_trust = min(breeder.jump_trust / _JUMP_DOUBT**2, 1)
         return term
-
-    def _gains(self, columns: Array) -> Array:
-        return self._screened(columns[:, self._rows])
 
     def _screened(self, columns: Array) -> Array:
         """Columns on the step's sample, by outputs: the loss that each would save, as an addition
@@ -167,7 +164,7 @@ class Proposer:
         if not (terms := new + old):
             return []
         uses = self.present.uses
-        added = self._gains(np.array([term.values for term in terms]))
+        added = self._screened(np.array([term.values[self._rows] for term in terms]))
         added[np.arange(len(new)), added[: len(new)].argmax(axis=1)] = np.inf
         ranked = np.argsort(-added.ravel(), kind="stable")[: count + len(new)]
         pairs = (Use(terms[i // added.shape[1]], int(i % added.shape[1])) for i in ranked)
