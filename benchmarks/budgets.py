@@ -26,7 +26,7 @@ from common import (
 from devices import cycles, inputs_for
 from network import network
 
-from rulec.codegen.costs import usage_of
+from rulec.codegen.forms import usage_of
 from rulec.exporting.files import export_of
 from rulec.fitting import dataset_for, fit
 from rulec.native.elites import compile_exports

@@ -16,9 +16,8 @@ from prices import report, write
 
 from rulec.budget import CPUS, Cost
 from rulec.codegen.agreement import Judge
-from rulec.codegen.costs import usage_of
 from rulec.codegen.export import Style, export
-from rulec.codegen.forms import Forms
+from rulec.codegen.forms import Forms, usage_of
 from rulec.codegen.stream.usage import items_of, usage_of_items
 from rulec.fitting import dataset_for, run_of
 from rulec.native.footprint import footprint

@@ -16,7 +16,7 @@ from rulec.rule.operators import OPERATORS
 from rulec.rule.piecewise import piecewise
 from rulec.rule.signature import Feature, Signature
 from rulec.search.genome.language import bind_to_data, input_values
-from rulec.search.stats.loss import Squared
+from rulec.search.stats.regression import Squared
 from rulec.table.frames import from_frame
 from rulec.table.preparation import build_dataset
 from rulec.table.target import read_target

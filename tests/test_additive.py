@@ -7,9 +7,10 @@ from sklearn.datasets import make_friedman1
 from rulec import RuleClassifier, RuleRegressor
 from rulec.rule.node import feature
 from rulec.search.additive.assemble import Sum
+from rulec.search.additive.moves import ActiveSet, QuadraticModel
 from rulec.search.additive.rounding import untied
 from rulec.search.additive.stage import Scorer
-from rulec.search.stats.loss import loss_for
+from rulec.search.stats.choice import loss_for
 from rulec.search.stats.objective import Objective
 
 
@@ -155,3 +156,17 @@ def test_a_sum_that_grows_slowly_is_not_stopped_while_it_gains(monkeypatch):
     y = x @ 0.85 ** np.arange(20) + 0.2 * rng.normal(size=4000)
     model = RuleRegressor(grammar="<t> ::= <numeric>", method="additive").fit(x, y)
     assert len(model.rule_.used_columns) == 20
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_weights_after_adding_and_swapping_terms_are_those_of_least_squares(seed):
+    rng = np.random.default_rng(seed)
+    terms = rng.normal(size=(300, 20)) + rng.normal(size=(300, 1))
+    target = terms[:, 8:14] @ rng.uniform(1, 2, 6) + rng.normal(size=300)
+    ones = np.ones(20)
+    model = QuadraticModel(terms.T @ terms, terms.T @ target, ones, ones, ones, 1, 6)
+    active = ActiveSet(model, room=4, pinned=np.array([], int))
+    active.select(most_added=8, removal_penalty=50)
+    assert set(active.kept) - set(range(6))
+    assert set(range(6)) - set(active.kept)
+    assert active.weights == pytest.approx(np.linalg.lstsq(terms[:, active.kept], target)[0])

@@ -9,7 +9,7 @@ from helpers import QUICK, ROOT, WINE, dataset, mixed, need, wine
 
 from rulec import RulecError, RuleClassifier, RuleRegressor, load
 from rulec.budget import CPUS
-from rulec.codegen.costs import usage_of
+from rulec.codegen.forms import usage_of
 from rulec.exporting import budgeting
 from rulec.exporting.files import export_of
 from rulec.grammar.phrases import LINEAR
@@ -99,11 +99,12 @@ def test_every_method_keeps_a_budget(method):
     assert model.rule_.used_columns
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 5])
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 7])
 def test_a_rule_goes_without_functions_that_its_budget_cannot_hold(seed):
     model = RuleClassifier(method="classic", max_bytes=400, cpu="cortex-m0", random_state=seed)
     model.set_params(**QUICK["classic"]).fit(*wine())
     assert model.costs()[model.model_.chosen].bytes <= 400
+    assert model.rule_.used_columns
 
 
 @pytest.mark.slow

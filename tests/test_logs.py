@@ -299,3 +299,16 @@ def test_the_bare_example_finds_a_fault_in_one_band(tmp_path):
     assert "The worn bearing was found." in output.splitlines()
     low, high = map(float, re.search(r"energy\(y, ([\d.]+), ([\d.]+)\)", output).groups())
     assert 0.25 <= low < high <= 0.35
+
+
+@pytest.mark.parametrize("kind", ["float", "int32"])
+@pytest.mark.parametrize("scale", [20, 30_000.7])
+def test_a_code_for_a_gap_inside_the_rails_is_told_from_the_samples(kind, scale, tmp_path):
+    frame = log()
+    frame["a"] = (frame["a"] * scale).round(int(scale > 100))
+    frame.loc[::97, "a"] = -1
+    model = RuleClassifier(window=32, missing=[-1], max_nodes=20, random_state=0)
+    model.fit(frame[["a"]], frame["kind"])
+    assert all(channel.shift >= 0 for channel in model.rule_.signature.window.channels)
+    model.export_c(tmp_path / "m", type=kind)
+    assert "!= -1" in (tmp_path / "m.c").read_text()

@@ -11,9 +11,10 @@ from rulec import RulecError, RuleClassifier, RuleRegressor
 from rulec.native.kernel import Genomes
 from rulec.options import LOSSES
 from rulec.rule.evaluate import Evaluator
-from rulec.search.stats.loss import REGRESSION_LOSSES, loss_for
+from rulec.search.stats.choice import loss_for
 from rulec.search.stats.newton import bounded_line_search, damped_step
 from rulec.search.stats.objective import Objective
+from rulec.search.stats.regression import REGRESSION_LOSSES
 from rulec.search.stats.scan import best_threshold
 from rulec.table.outliers import wild_rows
 

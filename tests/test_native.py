@@ -133,3 +133,14 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
     )
     assert output.startswith(str(tmp_path / "site/rulec/templates"))
     assert (tmp_path / "m.c").exists()
+
+
+def test_a_cut_short_compiled_template_is_made_again(cache):
+    script = "from rulec.codegen.templates import render; print(render('fixed.c', stem='mul',"
+    command = [sys.executable, "-c", script + " macro='M', bits=16))"]
+    expected = subprocess.check_output(command)
+    (saved,) = cache.glob("*.template")
+    for share in (0.5, 0.01):
+        content = saved.read_bytes()
+        saved.write_bytes(content[: int(share * len(content))])
+        assert subprocess.check_output(command) == expected

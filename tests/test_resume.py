@@ -7,8 +7,8 @@ import pytest
 from helpers import QUICK, WINE, dataset, wine
 
 from rulec import load
-from rulec.fitting import fit
 from rulec.cache import cache_folder
+from rulec.fitting import fit
 from rulec.options import Options
 from rulec.search.run import Monitor
 

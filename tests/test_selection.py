@@ -8,9 +8,9 @@ from helpers import dataset, wine
 
 from rulec import RuleClassifier
 from rulec.search.plan import Plan
+from rulec.search.stats.choice import loss_for
 from rulec.search.stats.estimates import Units
 from rulec.search.stats.front import SizePenalty, best_within, front_of
-from rulec.search.stats.loss import loss_for
 from rulec.search.stats.predictions import from_outputs
 from rulec.search.stats.sampling import capped
 from rulec.search.stats.selection import Curve

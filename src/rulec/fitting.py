@@ -22,13 +22,14 @@ from rulec.grammar.bnf import load_grammar
 from rulec.jobs import working
 from rulec.model import Model
 from rulec.native.compiler import is_first_build_slow
-from rulec.options import LOSSES, SETTINGS, Options, resolved
+from rulec.options import SETTINGS, Options, resolved
 from rulec.scoring import scored_model
 from rulec.search.checkpoints import Checkpoints
 from rulec.search.log import RunLog
 from rulec.search.methods import has_honest_folds, outcome_of
 from rulec.search.plan import N_FOLDS, WINDOWS, Plan
 from rulec.search.run import Monitor, Run
+from rulec.search.stats.choice import loss_for
 from rulec.search.stats.dependence import batch_numbers
 from rulec.search.stats.detector import Detector
 from rulec.search.stats.holdout import (
@@ -40,9 +41,7 @@ from rulec.search.stats.holdout import (
     is_truth_table,
     splitter_for,
 )
-from rulec.search.stats.loss import loss_for
 from rulec.search.stats.splits import NoHoldout, Splitter
-from rulec.search.stats.written_loss import written_loss
 from rulec.table.dataset import Dataset, Selection
 from rulec.table.preparation import build_dataset
 from rulec.table.table import Table
@@ -114,8 +113,7 @@ def run_of(
     detector = Detector.of(data, options)
     # Only a sum is sure to have an intercept, which takes the emphasis out of its scores again.
     emphasis = detector.emphasis(data) if detector and options.method == "additive" else None
-    is_named = options.loss is None or options.loss in LOSSES
-    loss = loss_for(data, options.loss, emphasis) if is_named else written_loss(options.loss, data)
+    loss = loss_for(data, options.loss, emphasis)
     seed, start = seed_of(options.random_state), starting_rule(options.start, data)
     if options.no_holdout:
         splitter = NoHoldout()

@@ -16,7 +16,7 @@ from rulec.rule.contributions import contributions
 from rulec.rule.monotone import is_proved
 from rulec.rule.rule import Rule
 from rulec.rule.signature import Signature
-from rulec.table.logs import Cutter
+from rulec.table.cutter import Cutter
 from rulec.table.schema import Unmatched, encode
 from rulec.table.spread import Spread
 from rulec.table.table import Table

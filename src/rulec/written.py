@@ -21,7 +21,7 @@ from rulec.rule.rule import Rule
 from rulec.scoring import scored_model
 from rulec.search.constants import refitted
 from rulec.search.plan import N_FOLDS, Plan
-from rulec.search.stats.loss import loss_for
+from rulec.search.stats.choice import loss_for
 from rulec.search.stats.predictions import shares_of
 from rulec.search.stats.splits import RandomFolds
 from rulec.search.stats.trial import training_error

@@ -127,7 +127,7 @@ def load_data(path: str, given: dict[str, Any], options: Options | None = None) 
 
 
 def validation_table(data: Dataset, given: dict[str, Any]) -> Table | None:
-    from rulec.table.logs import Cutter
+    from rulec.table.cutter import Cutter
 
     if (path := given["validation"]) is None:
         return None

@@ -6,12 +6,14 @@ from functools import cached_property
 
 from rulec.budget import CPUS, Budget, Cost
 from rulec.codegen.agreement import Judge, Trial
-from rulec.codegen.costs import Usage, usage_of
+from rulec.codegen.costs import Usage
 from rulec.codegen.fixed.integers import to_integers
 from rulec.codegen.fixed.narrowing import agreeing_integers, trial_across
-from rulec.codegen.interface import IntegerRule, Interface
+from rulec.codegen.fixed.usage import wide_usage
+from rulec.codegen.interface import IntegerRule, Interface, has_output_scale
 from rulec.codegen.loops.program import LoopRule
 from rulec.codegen.loops.translation import Precision, Translator
+from rulec.codegen.loops.usage import loop_usage
 from rulec.codegen.samples import Sampler
 from rulec.codegen.stream.program import Stream
 from rulec.codegen.stream.usage import items_of, usage_of_items
@@ -35,7 +37,7 @@ _MOST_WIDE_NODES = 60  # Statements for a larger rule are never smaller than its
 
 def pinned(integers: IntegerRule, interface: Interface) -> Interface:
     """With every scale as that export has it."""
-    output_shift = integers.output_shift if integers.has_output_scale else None
+    output_shift = integers.output_shift if has_output_scale(integers.rule) else None
     return interface._replace(input_shifts=integers.input_shifts, output_shift=output_shift)
 
 
@@ -153,3 +155,12 @@ class Forms:
             if self.agrees(wide := self._wide(Interface()), self.made_up):
                 return wide
         return None
+
+
+def usage_of(integers: IntegerRule, gives_scores: bool = False) -> Usage:
+    usage = loop_usage(integers.program) if isinstance(integers, LoopRule) else wide_usage(integers)
+    if gives_scores:
+        n_scores = len(integers.rule.score_names)
+        for counts in (usage.bytes, usage.cycles):
+            counts.update({"scores": 1, "many scores": n_scores > 1, "score given": n_scores})
+    return usage

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -18,6 +18,21 @@ MOST, MISSING = 2**31 - 1, -(2**31)
 
 def scaled(value: float, shift: int) -> int:
     return max(-MOST, min(round(Fraction(value) * Fraction(2) ** shift), MOST))
+
+
+def gap_codes(codes: Iterable[float], shift: int) -> tuple[int, ...]:
+    """Those of a table's codes for a missing value that a caller can pass, as passed."""
+    return tuple(whole for code in codes if abs(whole := scaled(code, shift)) < MOST)
+
+
+def quantised(values: Array, shift: int) -> Floats:
+    with np.errstate(over="ignore"):
+        whole = np.ldexp(values, shift).round().clip(-MOST, MOST)
+    return np.where(np.isfinite(values), whole, MISSING)
+
+
+def has_output_scale(rule: Rule) -> bool:
+    return bool(rule.score_names) or not rule.signature.classes
 
 
 def passable(shift: int) -> Interval:
@@ -50,10 +65,6 @@ class IntegerRule(ABC):
         """What the C answers. This needs no compiler."""
 
     @property
-    def has_output_scale(self) -> bool:
-        return bool(self.rule.score_names) or not self.rule.signature.classes
-
-    @property
     def output_unit(self) -> float:
         return 1 if self.rule.signature.classes else math.ldexp(1, -min(self.output_shift, 1000))
 
@@ -62,9 +73,7 @@ class IntegerRule(ABC):
         return [column for column, shift in self.input_shifts.items() if not shift]
 
     def quantised(self, column: int, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            whole = np.ldexp(values, self.input_shifts.get(column, 0)).round().clip(-MOST, MOST)
-        return np.where(np.isfinite(values), whole, MISSING)
+        return quantised(values, self.input_shifts.get(column, 0))
 
     def rounded(self, column: int, values: Floats) -> Floats:
         """The nearest values that a caller can pass, within the range."""

@@ -85,7 +85,8 @@ def kernel_source(tables: Tables, with_slopes: bool, written_loss: Function | No
         "LANES": LANES, "SAMPLE": SAMPLE, "QUANTILES": QUANTILES, "BLOCK": BLOCK,
         "MAX_CODE": MAX_CODE, "MAX_TOKENS": 4 * MAX_CODE, "MAX_CODONS": MAX_CODONS,
         "MAX_DEPTH": MAX_DEPTH - 10, "MAX_FITTED": MAX_FITTED, "CACHE_ENTRIES": CACHE_ENTRIES,
-        "NAMES": 4 * (len(tables.assigned) // 4 + 1), "WORDS": 64, "BATCH": 4, "FITS": int(tables.has_constants), "FIRST_BLOCK": BLOCK // 4,
+        "NAMES": 4 * (len(tables.assigned) // 4 + 1), "WORDS": 64, "BATCH": 4,
+        "FITS": int(tables.has_constants), "FIRST_BLOCK": BLOCK // 4,
         "MEMOS": 2048, "CHOICE": CHOICE, "COMPARISON": COMPARISON, "POWER": POWER,
     }  # fmt: skip
     for prefix, names in {

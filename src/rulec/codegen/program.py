@@ -73,7 +73,7 @@ class RuleWriter(CWriter):
     def _use(self, column: int) -> str:
         if column in self.rule.filled_columns:
             feature = self.rule.signature.features[column]
-            codes = (c for c in feature.notation.gap_numbers if self.gap_literal(column, c))
+            codes = (c for c in feature.gap_numbers if self.gap_literal(column, c))
             gaps = " or ".join(["missing", *map(number_text, codes)])
             meaning = f"{TIME_PARTS[feature.time.kind]}; " if feature.time else ""
             return f"used; {meaning}{number_text(feature.fill)} if {gaps}"
@@ -160,8 +160,7 @@ class RuleWriter(CWriter):
         return self.real.literal(0 if abs(value) < _TINY and self.real.suffix else value)
 
     def gap_literals(self, column: int) -> list[str]:
-        feature = self.rule.signature.features[column]
-        codes = () if feature.categories else feature.notation.gap_numbers
+        codes = self.rule.signature.features[column].gap_numbers
         return list(filter(None, (self.gap_literal(column, code) for code in codes)))
 
     def range_test(self, column: int, spread: Spread) -> tuple[str, str, str, list[str]]:

@@ -65,7 +65,7 @@ class Sampler:
                 numbers = numbers.round()
             elif is_written and (decimals := _decimals(self.spreads[column])):
                 numbers = numbers.round(decimals)
-            is_gap |= np.isin(numbers, feature.notation.gap_numbers) & (not feature.categories)
+            is_gap |= np.isin(numbers, feature.gap_numbers)
             columns[column] = np.where(is_gap, np.nan, numbers)
         return Sample(columns, description)
 
@@ -109,9 +109,10 @@ class Sampler:
                 usual = joined(usual, more.rows(np.concatenate(rows)))
         return [usual, self.aligned()]
 
-    def across(self, ranges: Mapping[int, Interval], count: int = 2 * ROWS) -> Sample:
+    def across(self, ranges: Mapping[int, Interval]) -> Sample:
         """Over the whole of the ranges. A row's values lie anywhere in them, at their ends, or
         where the training values do, in proportions that vary from row to row."""
+        count = 2 * ROWS
         share_moved, share_at_ends = (_uniform(0, count, kind) for kind in (5, 6))
         values = {}
         for column in self.spreads:

@@ -9,7 +9,7 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.codegen.agreement import Judge
 from rulec.codegen.export import Export
-from rulec.codegen.interface import MOST
+from rulec.codegen.interface import MOST, gap_codes, quantised
 from rulec.codegen.samples import Sample
 from rulec.codegen.stream.program import Stream
 from rulec.codegen.templates import render
@@ -18,7 +18,7 @@ from rulec.exporting.declared import declared_interface
 from rulec.native.streams import run_stream
 from rulec.rule.signature import Signature, Window
 from rulec.signals.evaluate import wholes_of
-from rulec.table.logs import Cutter
+from rulec.table.cutter import Cutter
 from rulec.table.table import Table
 from rulec.table.windows import Windows, ages, held, window_ends
 
@@ -77,7 +77,11 @@ def made_up_log(stream: Stream) -> tuple[Samples, Array]:
         values = (low + high) / 2 + (high - low) * ((level - 0.5) / 3 + 0.7 * 0.003**size * wave)
         shift = min(stream.shift_of(column), window.by_column[column].shift)
         samples[column] = np.ldexp(np.ldexp(values, shift).round(), -shift)
-        samples[column][rng.random_sample(count) < _GAP_SHARE] = np.nan
+        is_coded = np.isin(
+            quantised(samples[column], shift := stream.shift_of(column)),
+            gap_codes(window.columns[column].gap_numbers, shift),
+        )
+        samples[column][is_coded | (rng.random_sample(count) < _GAP_SHARE)] = np.nan
     return samples, places % (count - window.length) == 0
 
 

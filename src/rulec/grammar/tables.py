@@ -80,6 +80,10 @@ class Tables:
         callees = (self.grammar.scope.callee(call.name or call.op) for call in self.calls)
         return [callee[1] for callee in callees if callee]
 
+    def codons_for(self, spare: int) -> int:
+        """Enough for the shortest sentence and so many more, within the limit."""
+        return min(int(self.symbols["least"][0]) + spare, MAX_CODONS)
+
     @property
     def has_constants(self) -> bool:
         return bool(self.is_constant.any())

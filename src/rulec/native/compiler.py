@@ -18,8 +18,8 @@ from typing import Any
 
 from cffi import FFI
 
-from rulec.errors import RulecError
 from rulec.cache import cache_folder
+from rulec.errors import RulecError
 
 _TUNED = ("-O2", "-ftree-vectorize", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math")
 _ZIG = (sys.executable, "-m", "ziglang", "cc")

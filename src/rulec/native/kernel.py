@@ -178,13 +178,21 @@ class Kernel:
         self._idle_scratch: list[Array] = []
         self._job = job = _FFI.new("Job *")
         self._productions = (tables := self.tables).productions.copy()
-        _point(job, {"symbols": tables.symbols, "productions": self._productions, "tokens": tables.tokens})
+        _point(
+            job,
+            {"symbols": tables.symbols, "productions": self._productions, "tokens": tables.tokens},
+        )
         _point(job, {name: getattr(rows, name) for name in _ROW_FIELDS})
         job.stride = job.rows = rows.padded
         job.cutoff = np.inf
         job.n_inputs, weights = len(rows.inputs), rows.weights[: rows.count]
         job.even_weight = weights[0] if (weights == weights[0]).all() else 0
         job.loss, job.parameters = list(LOSSES).index(rows.loss), list(rows.parameters)
+
+    @classmethod
+    def for_mapping(cls, library: Library) -> Kernel:
+        """Without any rows."""
+        return cls(library, Rows((), len(library.tables.inputs), np.ones(1)))
 
     def __reduce__(self) -> tuple[object, ...]:
         state = (self.passes, self.max_size, self._scores is not None)
@@ -263,9 +271,11 @@ class Kernel:
         self._run("VALUES", genomes, fields={"rows": count}, out=out, inputs=inputs)
         return out
 
-    def _every_value(self, task: str, genomes: Genomes, **outputs: Array) -> tuple[Array, Array]:
+    def _every_value(
+        self, task: str, genomes: Genomes, trace: Array | None = None
+    ) -> tuple[Array, Array]:
         out = np.empty((len(genomes), self.rows.padded), np.float32)
-        reports = self._run(task, genomes, out=out, **outputs)
+        reports = self._run(task, genomes, out=out, trace=trace)
         out[np.isinf(reports["loss"])] = 0
         return reports, out
 
@@ -276,7 +286,7 @@ class Kernel:
     def standardised(self, genomes: Genomes, trace: Array) -> tuple[Array, Array]:
         """The same to mean 0 and variance 1, filling in the `trace`. The loss is the largest share
         of the variance that one row holds."""
-        return self._every_value("STANDARD", genomes, trace=trace)
+        return self._every_value("STANDARD", genomes, trace)
 
     def normal_equations(
         self, genomes: Genomes, own_rows: Array | None = None

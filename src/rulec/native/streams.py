@@ -7,7 +7,7 @@ from cffi import FFI
 
 from rulec.arrays import Array, Floats
 from rulec.codegen.export import Export
-from rulec.codegen.interface import MISSING, MOST
+from rulec.codegen.interface import quantised
 from rulec.codegen.templates import render
 from rulec.native.elites import built
 
@@ -22,9 +22,7 @@ def passed_samples(code: Export, samples: Mapping[int, Array], n_rows: int) -> F
     for own, column in zip(rows.T, code.stream.channels, strict=True):
         own[:] = samples[column]
         if code.integers:
-            with np.errstate(over="ignore"):
-                whole = np.ldexp(own, code.stream.shift_of(column)).round().clip(-MOST, MOST)
-            own[:] = np.where(np.isfinite(own), whole, MISSING)
+            own[:] = quantised(own, code.stream.shift_of(column))
     return rows
 
 

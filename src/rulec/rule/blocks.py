@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from rulec.rule.node import Node, apply, const, named, walk
+from rulec.rule.node import Node, apply, named, walk
 from rulec.rule.rule import Step
 
 
@@ -33,12 +33,6 @@ def flattened(
         guard = test if step.guard is None else apply("and", test, step.guard)
         steps.append(step._replace(guard=guard) if needs_guard else step)
     if n_last:
-        value = apply("if", condition, _unguarded(yes[-1]), _unguarded(no[-1]))
+        value = apply("if", condition, yes[-1].unguarded, no[-1].unguarded)
         steps.append(Step(no[-1].name, value, adds=no[-1].adds))
     return steps
-
-
-def _unguarded(step: Step) -> Node:
-    if step.guard is None:
-        return step.value
-    return apply("if", step.guard, step.value, const(0) if step.adds else named(step.name))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulec.rule.interval import UNBOUNDED, Interval, combined, critical_points
-from rulec.rule.node import Node, apply, const, is_truth, named
+from rulec.rule.node import Node, is_truth
 from rulec.rule.operators import OPERATORS
 from rulec.rule.piecewise import PIECEWISE, levels_of
 from rulec.rule.rule import Function, Rule
@@ -130,10 +130,6 @@ def is_proved(rule: Rule, column: int, direction: int) -> bool:
     prover = _Prover(column, rule.functions)
     names: dict[str, _Value] = {}
     for step in rule.steps:
-        value = step.value
-        if step.guard is not None:
-            value = apply("if", step.guard, value, const(0) if step.adds else named(step.name))
-        value = apply("add", named(step.name), value) if step.adds else value
-        names[step.name] = prover.value(value, names)
+        names[step.name] = prover.value(step.result, names)
     outputs = [rule.steps[-1].name, *rule.score_names]
     return all(names[name].trend in (0, direction) for name in outputs)

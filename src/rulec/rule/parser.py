@@ -7,32 +7,26 @@ from itertools import count
 from rulec.errors import Place, RulecError, SourceError
 from rulec.limits import MAX_DEPTH, MAX_SOURCE_CHARACTERS
 from rulec.rule.blocks import flattened
-from rulec.rule.decisions import by_nearest, by_scores, by_sign, written_numbers
+from rulec.rule.decisions import BARE, answered
 from rulec.rule.lexer import ASSIGNMENTS, Lexeme, lex
 from rulec.rule.node import (
     Node,
     apply,
     const,
     depth,
-    is_truth,
-    label,
     missing,
     named,
     negated,
-    outcomes,
-    rewrite,
 )
 from rulec.rule.operators import CHOICE, COMPARISON, INFIX, OR, POWER, PREFIXES, binding_power
 from rulec.rule.piecewise import LOOKUP, PIECEWISE, fault_of
-from rulec.rule.rule import CLASS, SCORE, VALUE, Function, Rule, Step, score_name, scored_class
+from rulec.rule.rule import SCORE, VALUE, Function, Rule, Step, score_name, scored_class
 from rulec.rule.scope import Scope
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import without_unused
 from rulec.rule.text import RESERVED
 from rulec.rule.verify import verify, verify_functions
 from rulec.rule.windows import lifted, with_stride_of
-
-_BARE = ""  # The name of a step written as an expression alone.
 
 
 class Parser:
@@ -129,12 +123,12 @@ class Parser:
     def followed(self, steps: list[Step], end: str = "the end of the rule") -> list[Step]:
         """With the next statement. An expression alone neither leads nor follows one."""
         first = self.peek()
-        if steps and (steps[-1].name == _BARE or first.kind == "end"):
+        if steps and (steps[-1].name == BARE or first.kind == "end"):
             raise self.unexpected(f"an operator or {end}")
         more = self.statements()
         if max(depth(root) for step in more for root in step.expressions) > MAX_DEPTH:
             raise SourceError(first.place, f"a rule may nest at most {MAX_DEPTH} deep")
-        if steps and more[-1].name == _BARE:
+        if steps and more[-1].name == BARE:
             raise SourceError(first.place, "expected an assignment or an operator here")
         steps += more
         return steps
@@ -174,7 +168,7 @@ class Parser:
         no = self.statements() if self.accept("else") else []
         self.variables &= after_yes
         names = {step.name for step in yes + no}
-        if _BARE in names and len(names) > 1:
+        if BARE in names and len(names) > 1:
             raise SourceError(place, "both branches must set a name, or neither")
         steps = flattened(condition, yes, no, known, self._spare_name)
         if steps[0].name == self._spare_name:
@@ -190,7 +184,7 @@ class Parser:
     def _assignment(self) -> Step:
         start, first = self.position, self.peek()
         is_assignable = first.text in self.variables or self.scope.is_assignable(first.text)
-        name, adds, is_negated = _BARE, False, False
+        name, adds, is_negated = BARE, False, False
         if first.kind == "variable" or (first.kind == "name" and is_assignable):
             target, sign = self._variable(), self.take()
             if sign.is_symbol(*ASSIGNMENTS):
@@ -286,7 +280,7 @@ class Parser:
 
     def _if_value(self) -> Node:
         """An if / else statement in brackets, where it sets nothing."""
-        outer, self.variables = self.variables, self.variables - {_BARE}
+        outer, self.variables = self.variables, self.variables - {BARE}
         first, *rest = self.statements()
         if rest or first.guard is not None or first.name not in self.variables:
             raise self.unexpected("`else`")
@@ -355,47 +349,9 @@ def parse_rule(text: str, signature: Signature, file: str = "rule") -> Rule:
     features = (replace(f, fill=defaults.get(i, f.fill)) for i, f in enumerate(source.features))
     source = replace(source, features=tuple(features), fallback=defaults.get(None, source.fallback))
     try:
-        rule = Rule(source, _answered(steps, source), tuple(scope.functions.values()))
+        rule = Rule(source, answered(steps, source), tuple(scope.functions.values()))
         rule = lifted(rule, with_stride_of(text, signature)) if signature.window else rule
         verify(rule)
     except RulecError as error:
         raise RulecError(f"{file}: {error}") from None
     return without_unused(rule)
-
-
-def _answered(steps: list[Step], signature: Signature) -> tuple[Step, ...]:
-    """The steps, ending in `value` or `class` whatever the writer called the answer."""
-    last, n_classes = steps[-1], len(signature.classes)
-    if n_classes and scored_class(last.name) is not None:
-        return (*steps, Step(CLASS, Node("argmax")))
-    if n_classes == 2 and last.name == SCORE:
-        return (*steps, by_scores(2))
-    ends_in_class = any(end.op == "label" for end in outcomes(last.value))
-    is_class = last.name in (CLASS, signature.target) or ends_in_class
-    if n_classes == 2 and not is_class and (last.name == _BARE or is_truth(last.value)):
-        return (*steps[:-1], by_sign(last.value))
-    answer = CLASS if n_classes and is_class else VALUE
-
-    def renamed(node: Node) -> Node:
-        return named(answer) if node == named(last.name) else node
-
-    if last.name == CLASS and not n_classes:
-        raise RulecError("the rule sets `class`, but the table's task is regression")
-    if last.name != answer and any(step.name == answer for step in steps):
-        raise RulecError(f"the rule must end in `{answer}`")
-    steps = [step.mapped(lambda root: rewrite(root, renamed)) for step in steps]
-    steps = [step._replace(name=answer) if step.name == last.name else step for step in steps]
-    numbers = written_numbers(signature)
-    if n_classes and not is_class:
-        return (*steps, by_nearest(numbers))
-    return tuple(
-        step._replace(value=_as_classes(step.value, numbers)) if step.name == CLASS else step
-        for step in steps
-    )
-
-
-def _as_classes(node: Node, numbers: list[float]) -> Node:
-    if node.op == "if":
-        return apply("if", node.args[0], *(_as_classes(arg, numbers) for arg in node.args[1:]))
-    is_class_number = node.op == "const" and node.value in numbers
-    return label(numbers.index(node.value)) if is_class_number else node

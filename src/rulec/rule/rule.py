@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from rulec.rule.node import Node, columns_in, label, named, rewrite, size, walk
+from rulec.rule.node import Node, apply, columns_in, const, label, named, rewrite, size, walk
 from rulec.rule.signature import Signature
 
 VALUE, CLASS, SCORE = "value", "class", "score"
@@ -13,6 +13,13 @@ VALUE, CLASS, SCORE = "value", "class", "score"
 
 def score_name(class_index: int) -> str:
     return f"{SCORE}[{class_index}]"
+
+
+def output_names(n_classes: int) -> list[str]:
+    """Of the sums that a rule's answer comes from. Two classes share one."""
+    if n_classes > 2:
+        return list(map(score_name, range(n_classes)))
+    return [SCORE if n_classes else VALUE]
 
 
 def scored_class(name: str) -> int | None:
@@ -37,6 +44,22 @@ class Step(NamedTuple):
     @property
     def size(self) -> int:
         return sum(map(size, self.expressions)) + (self.guard is not None) + self.adds
+
+    @property
+    def reads(self) -> set[str]:
+        return {node.name for root in self.expressions for node in walk(root) if node.op == "name"}
+
+    @property
+    def unguarded(self) -> Node:
+        """What it sets or adds, whether or not its guard holds."""
+        if self.guard is None:
+            return self.value
+        return apply("if", self.guard, self.value, const(0) if self.adds else named(self.name))
+
+    @property
+    def result(self) -> Node:
+        """Its name's value after it, from the names' values before."""
+        return apply("add", named(self.name), self.unguarded) if self.adds else self.unguarded
 
     def mapped(self, change: Callable[[Node], Node]) -> Step:
         guard = None if self.guard is None else change(self.guard)

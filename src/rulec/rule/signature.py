@@ -66,6 +66,11 @@ class Feature:
     measure: Node | None = None
     """A window feature's reduction, of the columns of the log."""
 
+    @property
+    def gap_numbers(self) -> tuple[float, ...]:
+        """Which its numbers must be tested for. A category's code is never one."""
+        return () if self.categories else self.notation.gap_numbers
+
     def blank(self) -> Feature:
         return Feature(self.name, notation=Notation(self.notation.decimal_mark), time=self.time)
 

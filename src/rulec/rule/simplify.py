@@ -128,11 +128,7 @@ def inlined(rule: Rule, expand_calls: bool) -> dict[str, Node]:
         name: (parameters, body) for name, parameters, body in rule.functions if expand_calls
     }
     for step in rule.steps:
-        value = substituted(step.value, values)
-        if step.guard is not None:
-            otherwise = const(0) if step.adds else values[step.name]
-            value = apply("if", substituted(step.guard, values), value, otherwise)
-        values[step.name] = apply("add", values[step.name], value) if step.adds else value
+        values[step.name] = substituted(step.result, values)
     return values
 
 

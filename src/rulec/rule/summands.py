@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rulec.errors import RulecError
-from rulec.rule.node import Node, apply, columns_in, const, negated, rewrite, walk
-from rulec.rule.rule import VALUE, Rule, Step
+from rulec.rule.node import Node, apply, columns_in, const, negated, rewrite
+from rulec.rule.rule import VALUE, Rule
 from rulec.rule.simplify import inlined
 
 
@@ -27,19 +27,15 @@ def _parts(node: Node, is_negative: bool = False) -> Iterator[Node]:
         yield negated(node) if is_negative else node
 
 
-def _reads(step: Step) -> set[str]:
-    return {node.name for root in step.expressions for node in walk(root) if node.op == "name"}
-
-
 def summands(rule: Rule) -> dict[str, list[Summand]]:
     """By name. A regression's are those before any last step that only bounds or bends the sum.
     There are none if the rule is no such sum."""
     names = rule.score_names if rule.signature.classes else [VALUE]
     *steps, last = rule.steps
-    is_link = _reads(last) == {VALUE} and not columns_in(last.expressions) and not last.adds
+    is_link = last.reads == {VALUE} and not columns_in(last.expressions) and not last.adds
     steps += [last] * (not rule.signature.classes and not is_link)
     others = [step for step in steps if step.name not in names]
-    if any(_reads(step) & set(names) for step in steps) or len({s.name for s in others}) < len(
+    if any(step.reads & set(names) for step in steps) or len({s.name for s in others}) < len(
         others
     ):
         return {}

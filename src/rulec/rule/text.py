@@ -106,8 +106,7 @@ def _legend(rule: Rule, writer: TextWriter) -> list[str]:
 def _gap_codes(rule: Rule, writer: TextWriter) -> list[str]:
     names: dict[float, list[str]] = {}
     for column in rule.used_columns:
-        feature = rule.signature.features[column]
-        for code in () if feature.categories else feature.notation.gap_numbers:
+        for code in rule.signature.features[column].gap_numbers:
             names.setdefault(code, []).append(writer.column_name(column))
     return [
         f"// {number_text(code)} is missing in {', '.join(each)}" for code, each in names.items()

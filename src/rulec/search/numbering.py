@@ -6,7 +6,8 @@ import numpy as np
 
 from rulec.native.kernel import Rows
 from rulec.search.genome.language import category_inputs, input_values, numeric_inputs
-from rulec.search.stats.loss import Loss, RegressionLoss, Squared
+from rulec.search.stats.loss import Loss
+from rulec.search.stats.regression import RegressionLoss, Squared
 from rulec.table.dataset import Dataset
 
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from rulec.budget import USUAL_CPU, Budget, Cost
 from rulec.codegen.agreement import Judge
-from rulec.codegen.costs import usage_of
-from rulec.codegen.forms import Forms
+from rulec.codegen.forms import Forms, usage_of
 from rulec.codegen.interface import IntegerRule
 from rulec.errors import RulecError
 from rulec.rule.evaluate import predict
@@ -35,11 +34,11 @@ _LIBRARY_FUNCTIONS = [
     for name in (operator.name, *operator.aliases)
 ]
 """Each brings a helper that can be larger than all the rest of a small export."""
+_BANS = _LIBRARY_FUNCTIONS, [*_LIBRARY_FUNCTIONS, "/", "div", *OPERATORS["div"].aliases]
 
 
-def _calls_a_library(rule: Rule) -> bool:
-    nodes = (node for step in rule.steps for node in walk(step.value))
-    return any(node.op in _LIBRARY_FUNCTIONS for node in nodes)
+def _uses_any(rule: Rule, operators: list[str]) -> bool:
+    return any(node.op in operators for step in rule.steps for node in walk(step.value))
 
 
 def _least_reading(outcome: Outcome) -> Rule | None:
@@ -92,14 +91,17 @@ class Pricer:
         return self.run.budget is None or self.budget.admits(self.cost(rule))
 
     def outcome_of(self, search: Callable[[Run], Outcome]) -> Outcome:
-        """A method whose smallest rule is too large is run again: without library functions, and
-        then with fewer nodes."""
+        """A method whose smallest rule is too large is run again: without library functions, then
+        without division too, then with fewer nodes. Elites are no front, so there the best must
+        not be lost either."""
         outcome = search(run := self.run_of_plain_rules())
-        least = _least_reading(outcome)
-        if least and _calls_a_library(least) and not self.fits(least):
-            with suppress(RulecError):  # The grammar may have no sentence without them.
-                outcome = search(plainer := run._replace(banned=_LIBRARY_FUNCTIONS))
-                run = plainer
+        for banned in _BANS:
+            best = outcome.candidates[0].rule if outcome.chosen is None else None
+            needed = filter(None, (_least_reading(outcome), best))
+            if any(_uses_any(rule, banned) and not self.fits(rule) for rule in needed):
+                with suppress(RulecError):  # The grammar may have no sentence without them.
+                    outcome = search(plainer := run._replace(banned=banned))
+                    run = plainer
         while (least := _least_reading(outcome)) and not self.fits(least):
             fewer = max(least.size // 2, _FEWEST_NODES)
             if fewer >= min(least.size, run.max_nodes) or run.monitor.should_stop():

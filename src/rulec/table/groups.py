@@ -1,6 +1,7 @@
 """Columns that say which subject or recording a row belongs to."""
 
 import re
+import shlex
 
 import numpy as np
 
@@ -76,3 +77,10 @@ def _by_labels(name: str, cells: Cells, values: Array) -> dict[str, bool]:
     if (steps > 0).any() and (steps < 0).any():
         return {name: False}
     return {name: True} if (steps == 1).all() and labels[0] in (0, 1) else {}
+
+
+def group_notice(name: str) -> str:
+    return (
+        f"{name} looks like a subject or a recording. If the rule must work on new ones, "
+        f"hold them out whole with --group {shlex.quote(name)}."
+    )

@@ -1,22 +1,16 @@
-"""Cutting a log into windows: for a fit, which decides what its columns are, and for a model."""
+"""Cutting a log into windows for a fit, which decides what its columns are."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError, listed
-from rulec.rule.signature import Channel, Clock, Feature, Signature, Window
-from rulec.table.categories import as_text
+from rulec.rule.signature import Channel, Clock, Feature, Window
 from rulec.table.clock import counts_time, durations_in, fitted_clock, follows_gap, stamps_of
 from rulec.table.columns import type_column
 from rulec.table.dataset import Selection
-from rulec.table.file_labels import labels_of
-from rulec.table.groups import group_codes, likely_groups
-from rulec.table.preparation import group_notice
-from rulec.table.schema import encode, known_target, positions
+from rulec.table.groups import group_codes, group_notice, likely_groups
 from rulec.table.table import TIMES, Table, Text
 from rulec.table.target import Target
 from rulec.table.times import AMBIGUOUS, settled
@@ -32,7 +26,7 @@ class Cutting(NamedTuple):
     recording: str | None = None
 
 
-def _is_new(cells: Array | Text) -> Array:
+def is_new(cells: Array | Text) -> Array:
     return changes(cells.codes if isinstance(cells, Text) else cells)
 
 
@@ -102,7 +96,7 @@ class _Roles:
         return max(found, key=lambda pair: int(pair[1].sum()), default=none)
 
 
-def _labelled_starts(
+def labelled_starts(
     is_first: Array, truth: Floats, has_classes: bool, window: Window, source: str
 ) -> tuple[Array, Floats]:
     """A value that moves in steps is a label too. Any other is averaged over the window."""
@@ -122,7 +116,7 @@ def _labelled_starts(
 
 def _with_files(table: Table, is_first: Array) -> Array:
     is_first[:1] = True
-    return is_first | _is_new(table.files) if table.files else is_first
+    return is_first | is_new(table.files) if table.files else is_first
 
 
 def cut_for_fit(
@@ -142,7 +136,7 @@ def cut_for_fit(
         groups = group_codes(table.columns[table.position(selection.group)])
     is_first = _with_files(table, np.zeros(len(table), bool) if groups is None else changes(groups))
     for column in roles.breaks:
-        is_first |= _is_new(table.columns[column])
+        is_first |= is_new(table.columns[column])
     recordings, (clock, is_after_gap) = is_first.cumsum(), roles.clock()
     if clock and (n_gaps := int((is_after_gap & ~is_first).sum())):
         name, unit = table.names[clock.column], " s" * (clock.order is not None)
@@ -153,7 +147,7 @@ def cut_for_fit(
     is_first |= is_after_gap
     channels, breaks = tuple(map(Channel, roles.samples)), tuple(sorted(roles.breaks))
     window = Window(cutting.length, cutting.hop, tuple(roles.features), channels, breaks, clock)
-    starts, truth = _labelled_starts(
+    starts, truth = labelled_starts(
         is_first, target.values, bool(target.classes), window, table.source
     )
     gaps = {table.names[c]: (~np.isfinite(v)).sum() for c, v in roles.samples.items()}
@@ -175,92 +169,3 @@ def cut_for_fit(
         notices=roles.notices,
     )
     return windows, target._replace(values=truth)
-
-
-class Cutter:
-    """Reads a log in a model's terms, a batch at a time. The batches' ends change nothing."""
-
-    def __init__(self, signature: Signature, channels: Collection[int]) -> None:
-        assert signature.window
-        self.window, self.source, self.channels = signature.window, signature.source, channels
-        self.kept: Mapping[int, Array] = dict.fromkeys(self.channels, np.zeros(0))
-        """The last samples, which windows to come may begin with."""
-        self.n_kept = self.age = 0
-        self.names: dict[int, str] = {}
-        self.stamp = np.nan
-
-    def found(self, table: Table) -> dict[int, int]:
-        """Where the model's columns are in the table."""
-        by_name = positions(table.names, table.has_header, self.source) or {}
-        columns = enumerate(self.window.columns)
-        return {column: by_name[item.name] for column, item in columns if item.name in by_name}
-
-    def _begins_recording(self, table: Table) -> Array:
-        found, is_first = self.found(table), np.zeros(len(table), bool)
-        texts = {c: as_text(table, found[c]) for c in self.window.breaks if c in found}
-        for key, text in (texts | ({-1: table.files} if table.files else {})).items():
-            first, last = (text.levels[code] for code in text.codes[[0, -1]])
-            is_first[1:] |= _is_new(text)[1:]
-            is_first[0] |= not _are_alike(self.names.get(key, first), first)
-            self.names[key] = last
-        if (clock := self.window.clock) and clock.column in found:
-            notation = self.window.columns[clock.column].notation
-            stamps = stamps_of(table, found[clock.column], clock.order, notation)
-            is_first |= follows_gap(stamps, clock, self.stamp)
-            self.stamp = stamps[-1]
-        return is_first
-
-    def log(self, table: Table) -> tuple[Log, Array]:
-        """The kept samples and then the table's; and whether each of the table's begins anew."""
-        columns, is_first = encode(table, self.source, self.channels), self._begins_recording(table)
-        marks = np.append(np.ones(self.n_kept, bool), is_first)  # The kept ones are filled already.
-        samples = {
-            c: held(np.append(self.kept[c], columns[c]) if self.n_kept else columns[c], marks)
-            for c in self.channels
-        }
-        return Log(self.window, samples), is_first
-
-    def cut(self, table: Table) -> tuple[Windows, Array]:
-        """The windows that end in this batch, and its rows with which they do."""
-        log, is_first = self.log(table)
-        counts, length = ages(is_first, self.age), self.window.length
-        ends = window_ends(counts, self.window)
-        windows = Windows.of(log, ends + self.n_kept - length, source=table.source)
-        self.kept = {column: values[-length:].copy() for column, values in log.samples.items()}
-        self.n_kept, self.age = min(self.n_kept + len(table), length), int(counts[-1]) + 1
-        return windows, ends - 1
-
-    def labelled(self, table: Table, truth: Floats | None = None, grouping: str = "") -> Windows:
-        """Of a whole log, cut as for a fit."""
-        if truth is None:
-            truth = self._truth(table)
-        log, is_first = self.log(table)
-        has_classes, length = bool(self.source.classes), self.window.length
-        starts, truth = _labelled_starts(is_first, truth, has_classes, self.window, table.source)
-        groups = table.columns[table.position(grouping)] if grouping in table.names else None
-        return Windows.of(
-            log._replace(grouping=grouping * (groups is not None)),
-            starts,
-            truth,
-            is_first.cumsum()[starts],
-            None if groups is None else group_codes(groups)[starts],
-            source=table.source,
-            weights=None if table.weights is None else window_means(table.weights, starts, length),
-        )
-
-    def _truth(self, table: Table) -> Floats:
-        source = self.source
-        if table.files and source.target not in (
-            positions(table.names, table.has_header, source) or {}
-        ):
-            labels = labels_of(table, source.target, source.class_names)
-            return known_target(labels, replace(source, has_names=True))
-        return known_target(table, source)
-
-
-def _are_alike(first: str, second: str) -> bool:
-    """One batch may keep a number's spelling, where the next does not."""
-    try:
-        return first == second or float(first) == float(second)
-    except ValueError:
-        return False

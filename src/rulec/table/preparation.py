@@ -1,7 +1,5 @@
 """From a table and its target to the rows that a search learns from."""
 
-import math
-import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -9,25 +7,22 @@ import numpy as np
 from rulec.arrays import Array, Floats
 from rulec.errors import RulecError, listed
 from rulec.limits import MAX_CLASSES
-from rulec.rule.digits import shortest_near
 from rulec.rule.signature import Signature
 from rulec.table.columns import IDENTIFIER, Typed, type_column, unread
 from rulec.table.dataset import Dataset, Selection
-from rulec.table.groups import group_codes, likely_groups
+from rulec.table.fills import short_mean, short_median
+from rulec.table.groups import group_codes, group_notice, likely_groups
 from rulec.table.outliers import wild_rows
-from rulec.table.records import Records
+from rulec.table.records import Records, distinct_rows
 from rulec.table.schema import encode, labelled_rows, positions
 from rulec.table.table import TIMES, Table
 from rulec.table.target import Target
 from rulec.table.times import is_part_name, is_shuffled, settled, time_features
 from rulec.table.windows import Windows
-from rulec.threads import shared_map, slices
+from rulec.threads import shared_map
 
 _MEDIAN_ROWS = 50_000
 _MOST_SUSPECTS = 2
-_FILL_SLACK = 0.02  # Of the interquartile range: about what the median of 2,000 rows is sure to.
-_LEAST_SPREAD = 1e-3  # Of the range, where most rows have one value.
-_MEAN_SLACK = 0.003  # Of the deviation. It adds a hundred-thousandth to a constant's error.
 
 
 def build_dataset(
@@ -66,7 +61,7 @@ def build_dataset(
         notices.append(
             f"Features made from dates: {', '.join(name for name in parts if parts[name])}."
         )
-    order, ids = _distinct_rows([t.values for t in typed if not t.left_out], values)
+    order, ids = distinct_rows([t.values for t in typed if not t.left_out], values)
     records = Records(ids, counts, np.flatnonzero(kept).astype(np.int32), len(kept))
     if groups is not None:
         records = records._replace(groups=groups[kept], grouping=selection.group or "group")
@@ -83,7 +78,7 @@ def build_dataset(
         signature, features=features, has_names=table.has_header, target_notation=target.notation
     )
     if not signature.classes:
-        signature = replace(signature, fallback=_short_mean(values, counts))
+        signature = replace(signature, fallback=short_mean(values, counts))
     return Dataset(
         signature,
         [item.values for item in typed],
@@ -111,7 +106,7 @@ def dataset_like(data: Dataset, table: Table) -> tuple[Dataset, Array]:
     table, truth = labelled_rows(table, signature)
     columns = encode(table, signature, data.usable)
     target = truth.astype(data.target.dtype)
-    order, ids = _distinct_rows([columns[c] for c in data.usable], target)
+    order, ids = distinct_rows([columns[c] for c in data.usable], target)
     counts = np.ones(len(table)) if table.weights is None else table.weights
     records = Records(ids, counts, np.arange(len(table)), len(table))
     if isinstance(table, Windows):
@@ -123,7 +118,7 @@ def dataset_like(data: Dataset, table: Table) -> tuple[Dataset, Array]:
     if data.n_classes:
         weights = counts * (data.class_weights / np.bincount(data.target, data.counts))[target]
     both = [np.append(columns[c], data.columns[c]) for c in data.usable]
-    shared = _distinct_rows(both, np.append(target, data.target))[1]
+    shared = distinct_rows(both, np.append(target, data.target))[1]
     own = Dataset(
         signature,
         columns,
@@ -144,19 +139,6 @@ def _wild_notice(table: Table, target: Target, row: int) -> str:
         f"Left {table.place(row)} out of the fit: its {target.name} is {target.values[row]:g}, "
         "far beyond all the others. --loss squared keeps it."
     )
-
-
-def group_notice(name: str) -> str:
-    return (
-        f"{name} looks like a subject or a recording. If the rule must work on new ones, "
-        f"hold them out whole with --group {shlex.quote(name)}."
-    )
-
-
-def _short_mean(values: Floats, counts: Floats) -> float:
-    mean = float(np.average(values, weights=counts))
-    deviation = math.sqrt(np.average(np.square(values - mean), weights=counts))
-    return shortest_near(mean, _MEAN_SLACK * deviation) if np.ptp(values) else float(values[0])
 
 
 def _answers(target: Target, values: Floats) -> tuple[Signature, Array]:
@@ -218,32 +200,6 @@ def _with_time_parts(
     return typed, stamps
 
 
-def _distinct_rows(columns: list[Array], target: Array) -> tuple[Array, Array]:
-    """One row for each set of equal rows, in the order of a hash of the features; and for each
-    given row, which of those it is."""
-
-    def hashed(rows: slice) -> Array:
-        """A few rows at a time, since the columns may be strided."""
-        keys = np.zeros(rows.stop - rows.start, np.uint64)
-        for column in columns:
-            values = np.add(column[rows], 0.0, dtype=np.float64)
-            values[~np.isfinite(values)] = np.nan
-            keys += values.view(np.uint64)
-            keys ^= keys >> np.uint64(32)
-            keys *= np.uint64(0x9E3779B97F4A7C15)
-        return keys
-
-    keys = np.concatenate(shared_map(hashed, slices(len(target), 1 << 15)))
-    order = np.argsort(keys)
-    keys = keys[order]
-    if (is_repeat := keys[1:] == keys[:-1]).any():
-        order = order[np.lexsort((target[order], keys))]
-        is_repeat &= target[order][1:] == target[order][:-1]
-    is_first, ids = np.append(True, ~is_repeat), np.empty(len(order), np.int32)
-    ids[order] = is_first.cumsum() - 1
-    return order[is_first], ids
-
-
 def _summarised(item: Typed, order: Array) -> Typed:
     """The column's distinct rows, with its fill."""
     values = np.ascontiguousarray(item.values, np.float64).take(order)
@@ -260,16 +216,6 @@ def _summarised(item: Typed, order: Array) -> Typed:
     )
     feature = replace(item.feature, fill=float(fill))
     return Typed(feature, values, item.left_out or ("constant" if is_constant else ""))
-
-
-def short_median(values: Floats) -> float:
-    """With no more digits than tell it from its neighbours, since it is printed with the rule."""
-    places = np.array([0, 0.25, 0.5, 0.75, 1 - 1e-9]) * len(values)
-    least, low, median, high, most = np.partition(values, places.astype(np.intp))[
-        places.astype(np.intp)
-    ].tolist()
-    spread = (high / 2 - low / 2) or (most / 2 - least / 2) * _LEAST_SPREAD
-    return min(max(shortest_near(median, 2 * _FILL_SLACK * spread), least), most)
 
 
 def _class_factors(

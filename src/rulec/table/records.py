@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulec.arrays import Array, Floats
+from rulec.threads import shared_map, slices
 
 
 class Records(NamedTuple):
@@ -49,3 +50,29 @@ class Records(NamedTuple):
         first = np.full(int(self.ids.max()) + 1, len(self.ids), np.intp)
         np.minimum.at(first, self.ids, np.arange(len(self.ids)))
         return first
+
+
+def distinct_rows(columns: list[Array], target: Array) -> tuple[Array, Array]:
+    """One row for each set of equal rows, in the order of a hash of the features; and for each
+    given row, which of those it is."""
+
+    def hashed(rows: slice) -> Array:
+        """A few rows at a time, since the columns may be strided."""
+        keys = np.zeros(rows.stop - rows.start, np.uint64)
+        for column in columns:
+            values = np.add(column[rows], 0.0, dtype=np.float64)
+            values[~np.isfinite(values)] = np.nan
+            keys += values.view(np.uint64)
+            keys ^= keys >> np.uint64(32)
+            keys *= np.uint64(0x9E3779B97F4A7C15)
+        return keys
+
+    keys = np.concatenate(shared_map(hashed, slices(len(target), 1 << 15)))
+    order = np.argsort(keys)
+    keys = keys[order]
+    if (is_repeat := keys[1:] == keys[:-1]).any():
+        order = order[np.lexsort((target[order], keys))]
+        is_repeat &= target[order][1:] == target[order][:-1]
+    is_first, ids = np.append(True, ~is_repeat), np.empty(len(order), np.int32)
+    ids[order] = is_first.cumsum() - 1
+    return order[is_first], ids

@@ -12,7 +12,8 @@ from rulec.rule.signature import Signature, Window
 from rulec.rule.windows import with_measures
 from rulec.signals.channels import fitted_channel
 from rulec.table.dataset import Dataset
-from rulec.table.preparation import build_dataset, short_median
+from rulec.table.fills import short_median
+from rulec.table.preparation import build_dataset
 from rulec.table.schema import encode
 from rulec.table.table import Table
 from rulec.table.target import Target

@@ -5,7 +5,7 @@ import math
 from rulec.codegen.expression import REALS
 from rulec.codegen.fixed.integers import WideRule
 from rulec.codegen.fixed.scales import BITS
-from rulec.codegen.interface import MOST, IntegerRule, scaled
+from rulec.codegen.interface import IntegerRule, gap_codes, scaled
 from rulec.codegen.program import RuleWriter
 from rulec.codegen.templates import render
 from rulec.errors import UnfitError
@@ -29,8 +29,8 @@ class IntegerWriter(RuleWriter):
         return f"({value} == {self.missing_value})"
 
     def gap_literal(self, column: int, code: float) -> str | None:
-        whole = scaled(code, self.integers.input_shifts.get(column, 0))
-        return str(whole) if abs(whole) < MOST else None
+        passed = gap_codes([code], self.integers.input_shifts.get(column, 0))
+        return str(passed[0]) if passed else None
 
     def input_literal(self, column: int, value: float) -> str:
         return str(scaled(value, self.integers.input_shifts.get(column, 0)))

@@ -235,7 +235,7 @@ class Builder:
         result = Slot(min(ends), max(ends), _FLOORED)
         return Affine(offset, {self._result(Operation(name, index, number, shift), result): unit})
 
-    def program(self, answer: Answer, ends_in_layer: bool = False) -> Program:
+    def program(self, answer: Answer, ends_in_layer: bool) -> Program:
         """The reads that layers use come last, so that they lie beside the layers' other slots."""
         has_answer = ends_in_layer or any(step[0] in (TIMES, SCORE, PICK) for step, _ in self.code)
         if not has_answer or not self.reads or len(self.slots) > _MOST_SLOTS:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from rulec.codegen.interface import MOST, Interface, passable, scaled
+from rulec.codegen.interface import MOST, Interface, gap_codes, passable, scaled
 from rulec.codegen.loops.affine import EXACTLY, Affine, exponent_above
 from rulec.codegen.loops.builder import Builder
 from rulec.codegen.loops.program import Read
@@ -66,10 +66,7 @@ class Inputs:
         return max(low, least), min(high, most)
 
     def _gaps(self, column: int) -> tuple[int, ...]:
-        feature = self.features[column]
-        codes = () if feature.categories else feature.notation.gap_numbers
-        whole = (scaled(code, self.shifts.get(column, 0)) for code in codes)
-        return tuple(code for code in whole if abs(code) < MOST)
+        return gap_codes(self.features[column].gap_numbers, self.shifts.get(column, 0))
 
     def _read(self, column: int, exponent: int) -> Affine:
         self.settle_shift(column, exponent)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rulec.codegen.fixed.lowering import lowered
 from rulec.codegen.fixed.ranges import fullest, widest_ranges
-from rulec.codegen.interface import Interface
+from rulec.codegen.interface import Interface, has_output_scale
 from rulec.codegen.loops.answers import Answers
 from rulec.codegen.loops.builder import Builder
 from rulec.codegen.loops.inputs import Inputs
@@ -51,8 +51,7 @@ class Translator:
             self.clear_of_poles,
             precision.headroom,
         )
-        has_scale = bool(rule.score_names) or not rule.signature.classes
-        answers = Answers(builder, interface.output_shift if has_scale else None)
+        answers = Answers(builder, interface.output_shift if has_output_scale(rule) else None)
         answer = Steps(builder, inputs, precision.unit_bits).answer(self.lowered, answers)
         for column in rule.filled_columns:
             inputs.settle_shift(column, None)

@@ -102,7 +102,8 @@ class Layout:
                 lengths[kept] = max(lengths.get(kept, 1), history_length(whole))
         return lengths
 
-    def history_bytes(self, kept: Whole) -> int:
-        """Of one sample. A filter reads 16 bits."""
-        is_filtered = any(w.op == FILTER and w.args[0] is kept for w in self.per_sample)
-        return 2 if is_filtered else stored_bytes(kept.low, kept.high)
+
+def kept_bytes(kept: Whole, readers: Sequence[Whole]) -> int:
+    """Of one sample in its history. A filter reads 16 bits."""
+    is_filtered = any(each.op == FILTER and each.args[0] is kept for each in readers)
+    return 2 if is_filtered else stored_bytes(kept.low, kept.high)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rulec.codegen.costs import Usage
 from rulec.codegen.stream.layout import (
     history_length,
+    kept_bytes,
     n_open,
     opening_phase,
     split,
@@ -49,7 +50,7 @@ class Item(NamedTuple):
 
 def _history(reader: Whole) -> Iterator[Item]:
     kept, length = reader.args[0], history_length(reader)
-    size = stored_bytes(kept.low, kept.high)
+    size = kept_bytes(kept, [reader])
     is_own = kept.op not in (CHANNEL, RUNNING)  # The state then holds its newest value too.
     yield Item(kept, "keep" + " own" * is_own, 1, size * (1 + is_own))
     for power in range(length.bit_length() - 1):

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from rulec.codegen.expression import CWriter
-from rulec.codegen.interface import MOST, IntegerRule, scaled
+from rulec.codegen.interface import IntegerRule, gap_codes
 from rulec.codegen.names import comment_text
 from rulec.codegen.program import Member, RuleWriter
 from rulec.codegen.stream.layout import (
     Layout,
     bits_for,
+    kept_bytes,
     n_open,
     opening_phase,
     stack_bytes,
@@ -109,7 +110,9 @@ class StreamWriter:
                 fields["older", total] = Field(self.names.new(f"{name} older"), size, older, False)
         for kept, length in layout.histories.items():
             name = self.names.new(f"{self._name(kept)} past")
-            fields["past", kept] = Field(name, layout.history_bytes(kept), length, length == 1)
+            fields["past", kept] = Field(
+                name, kept_bytes(kept, layout.per_sample), length, length == 1
+            )
         if (longest := max(layout.histories.values(), default=1)) > 1:
             fields["at", None] = counter("at", longest)
         if window.hop > 1:
@@ -208,10 +211,7 @@ class StreamWriter:
         value, shift = f"sample[{self.positions[column].name}]", self.stream.shift_of(column)
         codes = self.window.columns[column].notation.gap_numbers
         if self.integers:
-            gaps = [
-                f"{self.macro}_MISSING",
-                *(n for c in codes if abs(n := scaled(c, shift)) < MOST),
-            ]
+            gaps = [f"{self.macro}_MISSING", *gap_codes(codes, shift)]
             tests = [f"{value} != {gap}" for gap in gaps]
         else:
             tests = [f"{self._helper('int', 'is known')}({value}) != 0"]

@@ -22,7 +22,7 @@ from rulec.rule.node import (
     size,
 )
 from rulec.rule.piecewise import CURVE, PIECEWISE, entries_of, piecewise
-from rulec.rule.rule import CLASS, SCORE, VALUE, Step, score_name
+from rulec.rule.rule import CLASS, Step, output_names
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify
 from rulec.search.additive.pieces import guard_of, split_guard
@@ -156,7 +156,6 @@ def steps_of(sums: Sequence[Sum], signature: Signature, names_parts: bool) -> tu
         for root in (guard, *(body for _, body in parts))
     )
     namer = _Namer(list(filter(None, roots)) * names_parts, {f.name for f in signature.features})
-    names = map(score_name, range(n_classes)) if len(sums) > 1 else [SCORE if n_classes else VALUE]
     steps = [
         Step(
             name,
@@ -164,7 +163,7 @@ def steps_of(sums: Sequence[Sum], signature: Signature, names_parts: bool) -> tu
             guard and namer(guard),
             index > 0,
         )
-        for name, lines in zip(names, outputs, strict=True)
+        for name, lines in zip(output_names(n_classes), outputs, strict=True)
         for index, (guard, parts) in enumerate(lines)
     ]
     return (*namer.steps, *steps, *([by_scores(n_classes)] if n_classes else ()))

@@ -22,7 +22,11 @@ BLOCK_SYMBOLS = {
 
 def block_symbols(tables: Tables) -> dict[str, int]:
     """Those that the grammar uses."""
-    return {name: tables.symbols_by_name[name] for name in BLOCK_SYMBOLS if name in tables.symbols_by_name}
+    return {
+        name: tables.symbols_by_name[name]
+        for name in BLOCK_SYMBOLS
+        if name in tables.symbols_by_name
+    }
 
 
 class Blocks:
@@ -50,7 +54,9 @@ class Blocks:
         for name, symbol in self._symbols.items():
             used = np.array(list(self._slots[name].values()) or [_EMPTY_SLOT])
             # The newest blocks come last, and are the least explored.
-            aliases = self._aliases[symbol] = used[(len(used) * rng.random(_SLOTS) ** 0.5).astype(int)]
+            aliases = self._aliases[symbol] = used[
+                (len(used) * rng.random(_SLOTS) ** 0.5).astype(int)
+            ]
             aliases[used] = used
             kernel.redirect(symbol, aliases, math.log(1 + len(used)))
 

@@ -175,7 +175,10 @@ class Proposer:
         present, is_plain = self.present, self.builder.standard.is_plain
         shared = {part for part, count in present.parts.items() if count > are_present}
         counts = Counter(use.term for use in present.uses)
-        nodes = np.array([size(u.term.node) if is_plain else own_size(u.term.node, shared) for u in uses], np.intp)
+        nodes = np.array(
+            [size(u.term.node) if is_plain else own_size(u.term.node, shared) for u in uses],
+            np.intp,
+        )
         is_known = np.array([counts[use.term] > are_present for use in uses], bool)
         is_knot = np.zeros(len(uses), bool)
         tables: dict[Hashable, list[Use]] = {}

@@ -45,7 +45,9 @@ def new_entries(
             best = int(gains[:, output].argmax())
             found.append((float(gains[best, output]), partial(node_at, best), use))
     found.sort(key=lambda entry: -entry[0])
-    terms = ((builder.term(n(), use.term.codons, use.term.nats), use) for _, n, use in found[:count])
+    terms = (
+        (builder.term(n(), use.term.codons, use.term.nats), use) for _, n, use in found[:count]
+    )
     return [Use(term, use.output) for term, use in terms if term]
 
 
@@ -64,7 +66,10 @@ def _entries(
         return lambda n: is_category(operand.column, int(codes[n])), is_each.astype(np.float32)
     ordered = builder.support.ordered(operand)
     places = (np.arange(_KNOTS) + rng.random(_KNOTS)) * (len(ordered) / _KNOTS)
-    knots, columns = ordered[places.astype(np.intp)], np.empty((2 * _KNOTS, len(values)), np.float32)
+    knots, columns = (
+        ordered[places.astype(np.intp)],
+        np.empty((2 * _KNOTS, len(values)), np.float32),
+    )
     with np.errstate(over="ignore", invalid="ignore"):
         values, limits = values.astype(np.float32), knots.astype(np.float32)[:, None]
         np.minimum(values, limits, out=columns[:_KNOTS])

@@ -24,7 +24,8 @@ from rulec.search.additive.stage import SAMPLE_ROWS, Scorer, Stage
 from rulec.search.additive.standard import LAW_NODES, Standard
 from rulec.search.additive.whole import WholeTable
 from rulec.search.run import Run
-from rulec.search.stats.loss import EXACT, LAW, LogLoss, RegressionLoss
+from rulec.search.stats.loss import EXACT, LAW, LogLoss
+from rulec.search.stats.regression import RegressionLoss
 from rulec.search.stats.safety import clamping_step
 
 _MOST_LAW_TERMS = 2  # In one column alone. More only follow a curve that they do not know.

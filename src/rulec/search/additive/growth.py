@@ -44,7 +44,9 @@ def best_stages(stages: list[Stage], limits: Array) -> Array:
 def cheapest(stages: list[Stage], penalty: SizePenalty, most: float = math.inf) -> int:
     """The size, within the `most` nodes, whose training error and penalty are least."""
     sizes, errors = sizes_and_errors(stages)
-    return int(sizes[np.where(sizes <= most, penalty.costs(errors, sizes, errors[0]), np.inf).argmin()])
+    return int(
+        sizes[np.where(sizes <= most, penalty.costs(errors, sizes, errors[0]), np.inf).argmin()]
+    )
 
 
 def beating_chance(stages: list[Stage], size: int, rows: Scorer) -> tuple[Array, Floats]:

@@ -70,7 +70,8 @@ class ActiveSet:
 
     @property
     def weights(self) -> Floats:
-        return self._swept[-1].take(self.kept)
+        weights: Floats = self._swept[-1].take(self.kept)
+        return weights
 
     def _spreads(self, candidates: Array | int) -> Floats:
         spreads: Floats = np.maximum(self._swept.diagonal()[candidates], 0)

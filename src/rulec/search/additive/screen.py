@@ -69,7 +69,9 @@ class Screen:
         spread = np.maximum(own - projection**2 @ self.members, 0) + 3e-6 * own + self.ridge
         own_output = self.outputs if self.n_outputs > 1 else slice(None)
         lean = projection @ self.whitener
-        swapped = swap_gains(slope[:, own_output], spread[:, own_output], lean, self.weights, self.variance)
+        swapped = swap_gains(
+            slope[:, own_output], spread[:, own_output], lean, self.weights, self.variance
+        )
         return Gains(slope * slope / (2 * spread), swapped)
 
 

@@ -32,7 +32,13 @@ from rulec.search.additive.growth import (
     grow,
 )
 from rulec.search.additive.inputs import input_symbols
-from rulec.search.additive.laws import is_decisive, is_exact, is_near_law, is_promising, is_tracing_a_law
+from rulec.search.additive.laws import (
+    is_decisive,
+    is_exact,
+    is_near_law,
+    is_promising,
+    is_tracing_a_law,
+)
 from rulec.search.additive.linear import column_type
 from rulec.search.additive.stage import Scorer, Stage
 from rulec.search.additive.standard import JUMP_SYMBOLS, Standard
@@ -99,9 +105,7 @@ class SumSearch:
         self.value_limits = target_limits(self.data)
         options, hints = run.options, expressions_in(run.start) if run.start else []
         generations = options.generations or self.plan.term_generations
-        self.effort = Effort(
-            options.population, generations, _OPTIMISM, hints
-        )
+        self.effort = Effort(options.population, generations, _OPTIMISM, hints)
         self.splits = self.plan.splits()
         self.whole = WholeTable(self.plan, self._scorer)
 
@@ -213,9 +217,7 @@ class SumSearch:
         if lesson:  # There is no noise for a term to fit.
             rows, objective, dependence = lesson.data, lesson.objective, None
             effort = effort._replace(optimism=0)
-        builder = TermBuilder(
-            rows, data, terms.tables, terms.standard, column_type(objective)
-        )
+        builder = TermBuilder(rows, data, terms.tables, terms.standard, column_type(objective))
         return Stepwise(builder, objective, terms.stock, effort, terms.limit, rng, dependence)
 
     def _searched(

@@ -102,7 +102,9 @@ class Stepwise:
         sample = linear.draw_sample(present.fit, present.objective, self.rng)
         room = self.limit.room(self.stages[-1].nodes)
         most_added = 1 + len(present.uses) // _TERMS_PER_ADDITION + self.n_outputs // 3
-        candidates = self.proposer.propose(sample, self.penalty, room, _SPARE_CANDIDATES + 2 * most_added)
+        candidates = self.proposer.propose(
+            sample, self.penalty, room, _SPARE_CANDIDATES + 2 * most_added
+        )
         model = self.proposer.quadratic_model(candidates, sample)
         finished: _Finished = {use.term: use.term for use in present.uses}
         attempt = partial(self._try, candidates=candidates, finished=finished, sample=sample)
@@ -185,7 +187,9 @@ class Stepwise:
         """Complexities shift as terms come to share parts, so the moves could otherwise cycle."""
         return _identity(uses) not in self._visited and self.limit.holds(uses)
 
-    def _vetted(self, active: ActiveSet, listed: list[Use], finished: _Finished) -> dict[int, tuple[Use, float]]:
+    def _vetted(
+        self, active: ActiveSet, listed: list[Use], finished: _Finished
+    ) -> dict[int, tuple[Use, float]]:
         """By its place in the model, each use that may be had, as finished and with its weight."""
         model = active.model
         vetted: dict[int, tuple[Use, float]] = {}
@@ -207,7 +211,9 @@ class Stepwise:
                 model.optimism[index] = _PROHIBITIVE_NATS
         return vetted
 
-    def _try(self, active: ActiveSet, candidates: list[Use], finished: _Finished, sample: Sample | None) -> bool:
+    def _try(
+        self, active: ActiveSet, candidates: list[Use], finished: _Finished, sample: Sample | None
+    ) -> bool:
         """Adopt the active set if the true loss bears out the quadratic model."""
         present, model, listed = self.present, active.model, self.present.uses + candidates
         vetted = self._vetted(active, listed, finished)

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.arrays import Array
-from rulec.limits import MAX_CODONS
-from rulec.native.kernel import Kernel, Library, Rows
+from rulec.native.kernel import Kernel, Library
 from rulec.search.additive.blocks import block_symbols
 from rulec.search.genome.subtrees import Derivations, random_derivations
 
@@ -29,9 +28,9 @@ class Stock(NamedTuple):
     @classmethod
     def draw(cls, library: Library, genome_length: int, rng: Generator) -> Stock:
         tables = library.tables
-        kernel = Kernel(library, Rows((), len(tables.inputs), np.ones(1)))
+        kernel = Kernel.for_mapping(library)
         count = _TERMS + _TERMS_PER_INPUT * sum(node.op != "block" for node in tables.inputs)
-        length = min(genome_length + int(tables.symbols["least"][0]), MAX_CODONS)
+        length = tables.codons_for(genome_length)
         drawn = random_derivations(rng, kernel, (_DRAWS_PER_TERM * count, length))
         is_block = np.isin(drawn.symbols, list(block_symbols(tables).values()))
         drawn.genomes.codons[np.nonzero(is_block)] = 0  # Terms that differ only there are one.

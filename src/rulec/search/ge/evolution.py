@@ -12,7 +12,6 @@ import numpy as np
 from numpy.random import Generator
 
 from rulec.errors import RulecError
-from rulec.limits import MAX_CODONS
 from rulec.native.kernel import Genomes, Kernel
 from rulec.search.ge.descent import descend
 from rulec.search.ge.finish import Finisher
@@ -29,7 +28,8 @@ from rulec.search.log import Generation
 from rulec.search.origins import Origins
 from rulec.search.run import Outcome, Run
 from rulec.search.stats.front import SizePenalty
-from rulec.search.stats.loss import LAW, NEARLY_EXACT, Loss, Squared, SquaredLog
+from rulec.search.stats.loss import LAW, NEARLY_EXACT, Loss
+from rulec.search.stats.regression import Squared, SquaredLog
 from rulec.search.stats.sampling import capped
 from rulec.search.stats.selection import Curve
 from rulec.search.stats.splits import Split
@@ -97,8 +97,8 @@ class Evolution:
 
     @property
     def _breeding(self) -> Breeding:
-        options, least = self.options, int(self.tables.symbols["least"][0])
-        length = min((options.genome_length or _CODONS) + least, MAX_CODONS)
+        options = self.options
+        length = self.tables.codons_for(options.genome_length or _CODONS)
         may_grow = self.effort.is_given and not (options.genome_length or self.descends)
         return Breeding(
             self.style,

@@ -95,7 +95,7 @@ class Island:
         return max(_EXACT, min(_ROUNDING * np.mean(target**2) / (target.var() or 1), 1e3 * _EXACT))
 
     def _random(self, count: int, budget: int) -> Derivations:
-        budget = min(budget + int(self.kernel.tables.symbols["least"][0]), self.length)
+        budget = min(self.kernel.tables.codons_for(budget), self.length)
         return random_derivations(self.rng, self.kernel, (count, self.length), budget, self.stores)
 
     def costs(self, reports: Array) -> Array:

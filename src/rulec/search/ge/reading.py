@@ -11,7 +11,7 @@ from rulec.grammar.sentences import Sampler
 from rulec.grammar.tables import Tables
 from rulec.native.kernel import Rows
 from rulec.rule.decisions import by_nearest, by_scores, by_sign, written_numbers
-from rulec.rule.node import Node, is_truth, named, outcomes, replaced, walk
+from rulec.rule.node import Node, is_truth, named, outcomes, replaced
 from rulec.rule.rule import CLASS, SCORE, VALUE, Step
 from rulec.search.genome.language import input_values
 from rulec.search.genome.sentence import classes_only, numbered_steps
@@ -48,11 +48,10 @@ class Reading:
             for s in statements
             if s.name == answer and not s.adds
         ]
-        reads = {node.name for s in statements for root in s.expressions for node in walk(root)}
         if (
             all(own)
             and len(own) == sum(s.name == answer for s in statements)
-            and answer not in reads
+            and not any(answer in s.reads for s in statements)
             and not self.is_by_sign
         ):
             classes = iter(filter(None, own))

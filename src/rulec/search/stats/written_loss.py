@@ -19,7 +19,8 @@ from rulec.rule.parser import Parser
 from rulec.rule.rule import Function
 from rulec.rule.scope import Scope
 from rulec.rule.signature import Feature, Signature
-from rulec.search.stats.loss import Loss, RegressionLoss, Squared
+from rulec.search.stats.loss import Loss
+from rulec.search.stats.regression import RegressionLoss, Squared
 from rulec.search.stats.slopes import Slopes
 from rulec.table.dataset import Dataset
 
@@ -102,11 +103,6 @@ class WrittenLoss(RegressionLoss):
 
 
 def written_loss(given: str | Callable[..., Any], data: Dataset) -> WrittenLoss:
-    if data.n_classes:
-        raise RulecError(
-            f"a loss is for regression, and {data.signature.target} holds classes; "
-            "if they are numbers, set the task to regression"
-        )
     expression = _parsed(given) if isinstance(given, str) else None
     function = partial(_evaluated, expression) if expression else _in_order(given)
     target, centre = data.target, float(np.median(data.target))

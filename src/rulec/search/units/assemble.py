@@ -10,12 +10,13 @@ from rulec.rule.decisions import by_scores
 from rulec.rule.digits import shortest_near
 from rulec.rule.interval import Interval
 from rulec.rule.node import Node, apply, const, named
-from rulec.rule.rule import SCORE, VALUE, Rule, Step, score_name
+from rulec.rule.rule import VALUE, Rule, Step, output_names
 from rulec.rule.signature import Signature
 from rulec.rule.simplify import simplify, without_unused
 from rulec.rule.sums import weighted_sum
 from rulec.search.additive.assemble import times
-from rulec.search.stats.loss import Loss, RegressionLoss
+from rulec.search.stats.loss import Loss
+from rulec.search.stats.regression import RegressionLoss
 from rulec.search.stats.safety import clamping_step
 from rulec.search.units.examples import Operands
 from rulec.search.units.inputs import in_reading_order
@@ -90,9 +91,7 @@ class Assembler(NamedTuple):
         layer, outputs, terms = network.layers[-1], self.outputs, operands.terms[member].each
         assert layer.steps is not None
         step, bias_step = (outputs.unit * float(layer.steps[member, 0, i]) for i in (0, -1))
-        is_one = len(outputs.scores) == 1
-        own_names = [SCORE if self.signature.classes else VALUE] if is_one else None
-        own_names = own_names or list(map(score_name, range(len(outputs.scores))))
+        own_names = output_names(len(self.signature.classes))
         layers, sums = [], []
         for index, (name, score) in enumerate(zip(own_names, outputs.scores, strict=True)):
             row = outputs.unit * layer.weights[member, score].astype(np.float64)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -68,26 +68,27 @@ class _Contest:
         self.probe_error = _held_error(self.probe.curve, self.size)
         # On few rows, a larger gain can be luck.
         self.edge = 1 + max(_LEAST_EDGE, self.probe.curve.units.n_observations**-0.5)
+        self._finished: Outcome | None = None
 
-    @cached_property
     def _plain_outcome(self) -> Outcome:
         def search(run: Run) -> Outcome:
             is_first = run.max_nodes == self.plain.run.max_nodes
             return self.plain.outcome(self.probe) if is_first else SumSearch(run).outcome()
 
-        return self.pricer.outcome_of(search)
+        self._finished = self._finished or self.pricer.outcome_of(search)
+        return self._finished
 
     def _plain_beats(self, error: float) -> bool:
         if self.probe_error > _NEAR * self.edge * error:
             return False
-        candidates, chosen, curve = self._plain_outcome
+        candidates, chosen, curve = self._plain_outcome()
         assert curve and chosen is not None
         return _held_error(curve, candidates[chosen].size) < self.edge * error
 
     def outcome(self, shapes: Sequence[Shape]) -> Outcome:
         plain, probe = self.plain, self.probe
         if not shapes or plain.monitor.should_stop():
-            return self._plain_outcome
+            return self._plain_outcome()
         beside = [plain.rules_of(probe, share * self.size) for share in _BESIDE_SHARES if self.size]
         noise = min(self.probe_error, 1)
         workshop = Workshop(self.pricer, plain.splits, list(filter(None, beside)), noise)
@@ -97,12 +98,10 @@ class _Contest:
             if networks := finished(workshop, best):
                 if self._plain_beats(networks[-1][0].held_error):
                     break
-                smaller = vars(self).get("_plain_outcome") or self.pricer.affordable(
-                    plain.sketch(probe)
-                )
+                smaller = self._finished or self.pricer.affordable(plain.sketch(probe))
                 trials = [trial.copy() for trial in probe.curve.trials]
                 return _joined(smaller.candidates, trials, networks, workshop)
-        return self._plain_outcome
+        return self._plain_outcome()
 
 
 def _joined(

@@ -11,25 +11,23 @@ from numpy.random import Generator
 
 from rulec.arrays import Floats
 from rulec.budget import Cost
-from rulec.rule.node import apply, const
 from rulec.rule.rule import Rule
 from rulec.search.pricing import Pricer
 from rulec.search.stats.estimates import Units
-from rulec.search.stats.loss import RegressionLoss
 from rulec.search.stats.objective import Objective
+from rulec.search.stats.regression import RegressionLoss
 from rulec.search.stats.safety import target_limits
 from rulec.search.stats.sampling import capped
 from rulec.search.stats.splits import Split
-from rulec.search.teacher.neighbours import Space, with_blended_rows
 from rulec.search.units.assemble import Assembler
 from rulec.search.units.examples import Examples, Operands, Rows
 from rulec.search.units.inputs import power_of_two_near, ranked_inputs
 from rulec.search.units.network import Network
 from rulec.search.units.plain import Outputs, Terms
 from rulec.search.units.quantising import grids_for
-from rulec.search.units.shapes import SUM, Shape
 from rulec.search.units.sizing import Sizer
 from rulec.search.units.structure import Structure
+from rulec.search.units.teacher import TEACHER, TEACHER_WIDTHS, lessons_from
 from rulec.search.units.training import Trainer
 from rulec.table.dataset import Dataset
 
@@ -41,12 +39,6 @@ _CHECKED_ROWS, _MOST_EXCESS = 2048, 1.2
 _LEAST_GAIN, _STANDARD_ERRORS = 0.99, 2  # Two, since the best of many children is tested.
 _UNBUDGETED_NODES = 1000
 _LONG_TAILED_SHARE = 0.02  # Of the rows, on which the usual clamp changes an input.
-
-_RECTIFIED = Shape(apply("max", SUM.node, const(0)), SUM.sums)
-_TEACHER = Structure((_RECTIFIED, _RECTIFIED), noise=0.1)
-_TEACHER_WIDTHS = [96, 32]
-_NEIGHBOURED_ROWS, _JITTER = 2500, 0.7
-_LESSON_ROWS = 12_000
 
 
 class Trained(NamedTuple):
@@ -135,21 +127,10 @@ class Workshop:
 
     @cached_property
     def lessons(self) -> list[Rows]:
-        """For each member: its rows, and more between them that its own teacher labels."""
+        """Each member has its own teacher."""
         rng, count = np.random.default_rng([self.run.seed, 1]), len(self.members)
-        teacher = self._random(_TEACHER, [len(self.inputs), *_TEACHER_WIDTHS], count, rng)
-        trainer = self._trainer(_TEACHER, count, rng)
-        trainer.learn(teacher, self.steps)
-        blends = []
-        for rows in self.members:
-            near = capped(rows.data, _NEIGHBOURED_ROWS)
-            more = with_blended_rows(near, Space(near)(near), _LESSON_ROWS, rng, (), _JITTER)
-            blends.append(self._rows(more.rows(slice(len(near), None))))
-        answers = Examples(blends, trainer.operands, teacher).scores(teacher)
-        return [
-            rows.joined(blend.data, self.loss.expected(scores))
-            for rows, blend, scores in zip(self.members, blends, answers, strict=True)
-        ]
+        teacher = self._random(TEACHER, [len(self.inputs), *TEACHER_WIDTHS], count, rng)
+        return lessons_from(teacher, self._trainer(TEACHER, count, rng), self.steps)
 
     def trained(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 from rulec.arrays import Array
 from rulec.rule.decisions import by_scores
 from rulec.rule.node import Node, named
-from rulec.rule.rule import SCORE, VALUE, Rule, Step, score_name
+from rulec.rule.rule import Rule, Step, output_names
 from rulec.rule.signature import Signature
 from rulec.rule.sums import weighted_sum
 
@@ -22,9 +22,6 @@ def weighted_sums(
     used = np.flatnonzero(weights[:, :-1].any(axis=0))
     steps = [Step(f"{letter}{n + 1}", features[index]) for n, index in enumerate(used.tolist())]
     names, n_classes = [named(step.name) for step in steps], len(signature.classes)
-    outputs = (
-        map(score_name, range(n_classes)) if n_classes > 2 else [SCORE if n_classes else VALUE]
-    )
-    for output, row in zip(outputs, weights.astype(np.float64), strict=True):
+    for output, row in zip(output_names(n_classes), weights.astype(np.float64), strict=True):
         steps.append(Step(output, weighted_sum(row[used].tolist(), names, float(row[-1]), step)))
     return Rule(signature, (*steps, *[by_scores(n_classes)] * bool(n_classes)))

@@ -11,7 +11,7 @@ from rulec.rule.node import named
 from rulec.rule.rule import VALUE, Rule, Step
 from rulec.rule.signature import Signature
 from rulec.rule.windows import Lifter, with_measures
-from rulec.search.stats.loss import RegressionLoss
+from rulec.search.stats.regression import RegressionLoss
 from rulec.search.windows.assemble import weighted_sums
 from rulec.search.windows.growth import Growth, Stage
 from rulec.search.windows.rounding import rounded_weights

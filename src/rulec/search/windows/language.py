@@ -7,8 +7,7 @@ import numpy as np
 
 from rulec.arrays import Array
 from rulec.errors import RulecError
-from rulec.limits import MAX_CODONS
-from rulec.native.kernel import Genomes, Kernel, Rows
+from rulec.native.kernel import Genomes, Kernel
 from rulec.rule.digits import shortest_near
 from rulec.rule.node import Node, apply, const, named, rewrite, walk
 from rulec.rule.operators import OPERATORS
@@ -49,10 +48,8 @@ class Language:
         # The kernel only maps here, so it needs no function's body.
         stubs = tuple(f._replace(body=named(f.parameters[0])) for f in tables.functions)
         self.tables = replace(tables, functions=stubs)
-        rows = Rows((), len(tables.inputs), np.ones(1))
-        self.kernel = Kernel(library_for(run, self.tables), rows)
-        least = int(tables.symbols["least"][0])
-        self.genome_length = min(run.options.genome_length + least, MAX_CODONS)
+        self.kernel = Kernel.for_mapping(library_for(run, self.tables))
+        self.genome_length = tables.codons_for(run.options.genome_length)
 
     def trees(self, codons: Array) -> list[Node | None]:
         return self.kernel.decode(Genomes(codons, np.zeros(codons.shape, np.float32)))
