@@ -45,7 +45,7 @@ def test_noise_gives_a_constant_or_nearly(seed):
 
 @pytest.mark.slow
 def test_units_do_not_matter_and_the_estimate_is_honest():
-    (x, y), (fresh, truth) = (make_friedman1(400, 8, noise=1, random_state=seed) for seed in (0, 1))
+    (x, y), (fresh, truth) = (make_friedman1(800, 8, noise=1, random_state=seed) for seed in (0, 1))
     scale, shift = (
         10.0 ** np.array([-12, 12, 0, 3, -3, 0, 0, 0]),
         np.array([0, 0, 1.7e9, -500, 1, 0, 0, 0]),

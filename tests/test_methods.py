@@ -148,3 +148,12 @@ def test_classic_never_blows_up_beside_its_data(max_nodes):
     assert model.n_nodes_ <= (max_nodes or np.inf)
     again = RuleRegressor(method="classic", generations=2, start=model.rule_).fit(x, y)
     assert again.score(x, y) >= model.score(x, y) - 0.05
+
+
+@pytest.mark.parametrize("factor", ["2.5e-07", "3e+17", "8e-42"])
+def test_classic_starts_from_a_number_that_is_shown_with_an_exponent(factor):
+    x = np.random.default_rng(0).uniform(1, 2, (60, 2))
+    slight = f"{factor} * x2" if float(factor) < 1 else f"x2 / {factor}"
+    start = f"if (x1 > x2) value = x1; else value = x1 + {slight};"
+    model = RuleRegressor(method="classic", generations=2, start=start).fit(x, x[:, 0])
+    assert model.score(x, x[:, 0]) > 0.999

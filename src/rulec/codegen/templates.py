@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from functools import cache
+from pickle import UnpicklingError
 from textwrap import fill
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
@@ -16,6 +17,10 @@ _WIDTH = 100
 
 class _CompiledTemplates(FileSystemBytecodeCache):
     """Compiling the templates anew would take a tenth of a small fit."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):  # A damaged one is made again.
+            super().load_bytecode(bucket)
 
     def dump_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError):  # A full disk is no reason to fail.

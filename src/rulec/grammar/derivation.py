@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from rulec.grammar.binding import FITTED, BoundGrammar
 from rulec.rule.lexer import Lexeme
 from rulec.rule.node import Node, walk
@@ -18,7 +20,6 @@ from rulec.rule.operators import (
     PREFIXES,
     binding_power,
 )
-from rulec.rule.text import number_text
 
 Word = Hashable
 """A leaf, an operator's name, a call, a digit or a mark of punctuation."""
@@ -101,7 +102,7 @@ def _lattice(words: list[Word], known: set[Word]) -> list[list[tuple[Word, int, 
         if not (isinstance(word, Node) and word.op == "const"):
             edges.append([(word, len(edges) + 1, None)])
             continue
-        whole, _, fraction = number_text(abs(word.value)).partition(".")
+        whole, _, fraction = np.format_float_positional(abs(word.value)).partition(".")
         tails = {f".{fraction}{'0' * n}".rstrip(".") for n in range(3)}
         texts = [
             f"{'-' * (word.value < 0)}{'0' * n}{whole}{t}" for n in range(2) for t in sorted(tails)

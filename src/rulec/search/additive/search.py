@@ -282,9 +282,10 @@ class SumSearch:
 
     def _taught(self, lesson: Lesson, folds: Curve) -> _Final:
         """Grow on the teacher's answers, as far as following them more closely pays."""
+        (rng,) = self.rng.spawn(1)  # A resumed student has a copy, and would leave ours unmoved.
 
         def student() -> Growth:
-            stepwise = self._stepwise(self.terms, self.data, self.rng, lesson)
+            stepwise = self._stepwise(self.terms, self.data, rng, lesson)
             clusters = clusters_of(self.splits)
             fold = Fold(stepwise, self._scorer(self.data), clusters, lesson.without_leak)
             return StudentGrowth(fold, self.plan.sum_penalty, lesson.error)

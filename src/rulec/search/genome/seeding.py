@@ -59,8 +59,9 @@ def sentence_genome(tree: Node, kernel: Kernel, length: int) -> Genomes | None:
     """A genome that maps to the tree, if the tree is a sentence of the kernel's grammar."""
 
     def rounded(root: Node | None) -> Node | None:
+        @np.errstate(over="ignore")
         def narrow(node: Node) -> Node:
-            return const(float(f"{node.value:.5g}")) if node.op == "const" else node
+            return const(float(f"{np.float32(node.value):.5g}")) if node.op == "const" else node
 
         return root and rewrite(root, narrow)
 
