@@ -272,21 +272,21 @@ class Kernel:
         return out
 
     def _every_value(
-        self, task: str, genomes: Genomes, trace: Array | None = None
+        self, task: str, genomes: Genomes, out: Array | None = None, trace: Array | None = None
     ) -> tuple[Array, Array]:
-        out = np.empty((len(genomes), self.rows.padded), np.float32)
+        out = np.empty((len(genomes), self.rows.padded), np.float32) if out is None else out
         reports = self._run(task, genomes, out=out, trace=trace)
         out[np.isinf(reports["loss"])] = 0
         return reports, out
 
-    def values(self, genomes: Genomes) -> tuple[Array, Array]:
+    def values(self, genomes: Genomes, out: Array | None = None) -> tuple[Array, Array]:
         """Reports, and each valid program's value on every row, padding included."""
-        return self._every_value("VALUES", genomes)
+        return self._every_value("VALUES", genomes, out)
 
     def standardised(self, genomes: Genomes, trace: Array) -> tuple[Array, Array]:
         """The same to mean 0 and variance 1, filling in the `trace`. The loss is the largest share
         of the variance that one row holds."""
-        return self._every_value("STANDARD", genomes, trace)
+        return self._every_value("STANDARD", genomes, trace=trace)
 
     def normal_equations(
         self, genomes: Genomes, own_rows: Array | None = None
