@@ -23,7 +23,7 @@ from rulec.budget import CPUS, Cost
 from rulec.codegen import costs
 from rulec.codegen.export import Style, export
 from rulec.codegen.fixed.integers import to_integers
-from rulec.codegen.forms import OF_LAYERS
+from rulec.codegen.forms import OF_LAYERS, usage_of
 from rulec.codegen.interface import Interface
 from rulec.codegen.loops.translation import Precision, Translator
 from rulec.codegen.samples import Sampler
@@ -145,7 +145,7 @@ def measured(data_set, seed):
             )
             for cpu in CPUS
         }
-        results.append((seed, costs.usage_of(integers, scores), own))
+        results.append((seed, usage_of(integers, scores), own))
     return results
 
 
