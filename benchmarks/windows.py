@@ -6,8 +6,6 @@ It needs aeon, both cross compilers, QEMU and simavr.
 """
 
 import runpy
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -20,6 +18,7 @@ from common import argument_parser, print_header, print_row
 from devices import cycles_a_sample, pushed
 from joblib import Parallel, delayed
 from sklearn.model_selection import GroupKFold
+from speed import command
 
 from rulec import RuleClassifier
 from rulec.exporting.files import export_of
@@ -28,10 +27,6 @@ from rulec.native.streams import run_stream
 
 CHANNELS, LENGTH, HOP, KERNELS = ["ax", "ay", "az"], 128, 64, 2000
 MOTOR = runpy.run_path(str(Path(__file__).parents[1] / "examples/simulate_motor.py"))
-PEAK = """import resource, sys
-from rulec.cli.main import main
-main(sys.argv[1:], standalone_mode=False)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"""
 
 
 def timed(call):
@@ -113,11 +108,8 @@ def scale(log, _):
         with tempfile.TemporaryDirectory() as folder:
             rows.to_csv(path := Path(folder, "log.csv"), index=False)
             options = f"--window {LENGTH} --hop {HOP} --recording recording --group subject"
-            command = [sys.executable, "-c", PEAK, "fit", path, *options.split()]
-            output, seconds = timed(
-                lambda c=command: subprocess.check_output(c, stderr=subprocess.DEVNULL)
-            )
-        print_row(len(rows), seconds, int(output.split()[-1]) / 1024)
+            process = command("fit", path, *options.split())
+        print_row(len(rows), process.seconds, process.megabytes)
 
 
 def vibration(_, n_seeds):
