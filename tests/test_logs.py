@@ -1,5 +1,6 @@
 """From a log of samples to a model, its answers and its C."""
 
+import gc
 import io
 import json
 import re
@@ -7,6 +8,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -312,3 +314,18 @@ def test_a_code_for_a_gap_inside_the_rails_is_told_from_the_samples(kind, scale,
     assert all(channel.shift >= 0 for channel in model.rule_.signature.window.channels)
     model.export_c(tmp_path / "m", type=kind)
     assert "!= -1" in (tmp_path / "m.c").read_text()
+
+
+def test_predicting_leaves_no_features_for_the_garbage_collector(model):
+    frame = log(rows=20_000)
+    model.predict(frame)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        model.predict(frame)
+        held = tracemalloc.get_traced_memory()[0]
+        gc.collect()
+        assert held - tracemalloc.get_traced_memory()[0] < 8 * len(frame)
+    finally:
+        tracemalloc.stop()
+        gc.enable()

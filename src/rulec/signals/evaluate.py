@@ -82,7 +82,9 @@ def values_of(
         passed = np.convolve(operands[0].astype(np.float64), whole.numbers)
         return passed[: len(operands[0])].astype(np.int64)
 
-    return [value(root) for root in roots]
+    results = [value(root) for root in roots]
+    values.clear()  # The closures form a cycle, which would hold them until a collection.
+    return results
 
 
 def wholes_of(
