@@ -31,8 +31,8 @@ def fitted_channel(column: int, name: str, windows: Floats, ends: tuple[float, f
     step = max(min(span / _FEWEST_STEPS, quiet / _QUIET_STEPS), 2 * span / _MOST_STEPS)
     exponent = max(math.frexp(step)[1] - 1, top - _PASSED_BITS)
     # Passed in coarser steps than 1, a code for a gap such as -1 would be taken for 0.
-    is_whole = top <= _PASSED_BITS and (exponent > 0 or bool((windows == windows.round()).all()))
-    shift, down = (0, max(exponent, 0)) if is_whole else (-exponent, 0)
+    is_unscaled = top <= _PASSED_BITS and (exponent > 0 or bool((windows == windows.round()).all()))
+    shift, down = (0, max(exponent, 0)) if is_unscaled else (-exponent, 0)
     first, last = math.floor(math.ldexp(low, shift)), math.ceil(math.ldexp(high, shift))
     is_about_zero = abs(first + last) <= (last - first) / 2
     centre = 0 if is_about_zero else (first + last) // 2 >> down << down

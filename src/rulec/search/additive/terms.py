@@ -58,7 +58,7 @@ def short_of(value: float) -> float:
 
 def fitted(value: float) -> Node:
     """A constant that has yet to be shortened."""
-    return Node("const", value=float(value) + 0.0, slot=1)
+    return const(value)._replace(slot=1)
 
 
 def wholes_of(tables: Tables) -> set[Node]:
